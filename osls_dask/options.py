@@ -1,0 +1,156 @@
+"""Every option, declared once. The command line, the functions and the estimator all derive from these."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal, Self
+
+from osls_dask.errors import InputError, listing
+
+WEIGHTINGS = ("robust", "optimal", "whitened", "identity")
+KERNELS = ("gaussian",)
+MAX_FEATURES = 8192
+MAX_CLASSES = 1000
+MAX_INPUTS = 16_384  # numbers a row, counting each element of a list column
+
+
+def option(default: Any, text: str, typed_as: type, metavar: str | None = None) -> Any:
+    """A dataclass field, with its help and the type that the command line parses it as."""
+    return field(default=default, metadata={"help": text, "type": typed_as, "metavar": metavar})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Values are checked on construction, and stored as plain Python types so that they fit in JSON."""
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        names = [entry.name for entry in fields(cls)]
+        if unknown := [name for name in given if name not in names]:
+            raise InputError(f"There is no option {listing(unknown)} here. The options are {listing(names, 99)}.")
+        return cls(**given)
+
+    @classmethod
+    def pick(cls, given: Mapping[str, Any]) -> Self:
+        """Take this stage's options out of those of several stages."""
+        return cls(**{entry.name: given[entry.name] for entry in fields(cls) if entry.name in given})
+
+    def _refuse(self, name: str, wanted: str) -> InputError:
+        return InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+
+    def _store(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _whole(self, name: str, low: int, high: float = math.inf, otherwise: str = "") -> None:
+        value = getattr(self, name)
+        if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+            span = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+            raise self._refuse(name, f"a whole number {span}{otherwise}")
+        self._store(name, int(value))
+
+    def _real(self, name: str, low: float, high: float) -> None:
+        value = getattr(self, name)
+        if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+            raise self._refuse(name, f"a number from {low:g} to {high:g}")
+        self._store(name, float(value))
+
+    def _choice(self, name: str, choices: tuple[object, ...]) -> None:
+        if getattr(self, name) not in choices:
+            raise self._refuse(name, f"one of {listing(choices)}")
+        self._store(name, choices[choices.index(getattr(self, name))])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PassOptions(Options):
+    """How a pass over the rows is made, in either stage."""
+
+    covariance_rows: int | Literal["all"] = option(
+        50_000, "Rows of each class, or of the target, that feed the covariances. Means use every row.", str, "N|all"
+    )
+    max_missing: float = option(
+        0.01, "The largest part of the rows that may be dropped for null, NaN or infinite values.", float
+    )
+    chunk_rows: int | None = option(
+        None, "Rows per task; it does not change the answer. By default, chosen from the data and the cluster.", int
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.covariance_rows, str) and self.covariance_rows.isdecimal():
+            self._store("covariance_rows", int(self.covariance_rows))
+        if self.covariance_rows != "all":
+            self._whole("covariance_rows", 100, otherwise=", or 'all'")
+        self._real("max_missing", 0, 1)
+        if self.chunk_rows is not None:
+            self._whole("chunk_rows", 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(PassOptions):
+    columns: tuple[str, ...] | None = option(
+        None,
+        "The feature columns. By default, every numeric column but the label, partition keys and index columns.",
+        str,
+        "A,B,...",
+    )
+    kernel: str = option("gaussian", "The kernel of the feature map.", str, "|".join(KERNELS))
+    n_features: int = option(512, "The size of the feature map, rounded up to a multiple of 64.", int)
+    bandwidth: float | None = option(
+        None, "A length in standardised units, for the plain kernel. By default, a mixture fitted to the data.", float
+    )
+    seed: int = option(0, "Fixes the feature map and every sample.", int)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.columns is not None:
+            self._check_columns()
+        self._choice("kernel", KERNELS)
+        self._whole("n_features", 1, MAX_FEATURES)
+        self._store("n_features", -(-self.n_features // 64) * 64)
+        if self.bandwidth is not None:
+            self._real("bandwidth", 1e-6, 1e6)
+        self._whole("seed", 0, 2**63 - 1)
+
+    def _check_columns(self) -> None:
+        given: Any = self.columns
+        names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise self._refuse("columns", "a column's name, or a list of different names")
+        self._store("columns", tuple(map(str, names)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateOptions(PassOptions):
+    weighting: str = option(
+        "robust",
+        "How the features are weighted. robust extends the published optimal to targets with unknown rows.",
+        str,
+        "|".join(WEIGHTINGS),
+    )
+    closed_set: bool = option(False, "Assume that nothing is unknown, so that the classes' shares sum to 1.", bool)
+    confidence: float = option(0.95, "The confidence level of the intervals.", float)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("weighting", WEIGHTINGS)
+        self._choice("closed_set", (False, True))
+        self._real("confidence", 0.01, 0.999999)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateOptions(Options):
+    rows: int = option(1_000_000, "Rows of the target.", int)
+    source_rows: int | None = option(None, "Rows of the source. By default as many, up to a million.", int)
+    classes: int = option(5, "Known classes.", int)
+    columns: int = option(10, "Feature columns.", int)
+    unknown: float = option(0.2, "The share of the target that comes from a class that the source lacks.", float)
+    seed: int = option(0, "Fixes every row.", int)
+
+    def __post_init__(self) -> None:
+        self._whole("rows", 1)
+        if self.source_rows is not None:
+            self._whole("source_rows", 1)
+        self._whole("classes", 1, MAX_CLASSES)
+        self._whole("columns", 1, MAX_INPUTS)
+        self._real("unknown", 0, 1)
+        self._whole("seed", 0, 2**63 - 1)
