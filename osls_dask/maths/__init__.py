@@ -1,0 +1,1 @@
+"""The method of docs/method.md, in NumPy and SciPy."""

@@ -1,0 +1,65 @@
+"""From summaries to the whole answer: shares, intervals, diagnostics and warnings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from osls_dask.maths import warnings
+from osls_dask.maths.confusion import find_confusion
+from osls_dask.maths.diagnostics import MISFIT_LEVEL, diagnose, measure_misfit
+from osls_dask.maths.folds import Problem
+from osls_dask.maths.intervals import Interval, robust_uncertainty, sampling_uncertainty, widen
+from osls_dask.maths.published import equations_at, fit_identity, fit_plug_in
+from osls_dask.maths.robust import RobustWeighting
+from osls_dask.maths.summary import KeySummary
+from osls_dask.options import EstimateOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    shares: np.ndarray  # the c classes, then the unknown share
+    interval: Interval
+    diagnostics: dict[str, float | bool]
+    warnings: list[warnings.Notice]
+
+
+def estimate_shares(
+    labels: Sequence[object], classes: Sequence[KeySummary], target: KeySummary, options: EstimateOptions
+) -> Estimate:
+    problem, weighting, closed_set = Problem(classes, target), options.weighting, options.closed_set
+    at_even_shares = equations_at(problem, problem.even)
+    confusion = find_confusion(problem, at_even_shares)
+    notices = list(warnings.about_the_data(problem, labels, confusion))
+
+    # The robust fit is made whatever the weighting: it is what the others' bias is measured against.
+    ladder = RobustWeighting(problem)
+    open_set = ladder.open_set()
+    robust = ladder.closed_set() if closed_set else open_set
+    trusted = robust_uncertainty(problem, robust)
+    misfit = measure_misfit(problem, open_set.fit.shares)
+    if closed_set:
+        found = robust_uncertainty(problem, open_set).interval(1 - MISFIT_LEVEL).low[-1] > 0
+        if found or misfit.significant:
+            notices.append(warnings.closed_set_contradicted(open_set.fit.unknown if found else None))
+    elif misfit.significant and trusted.interval(0.95).low[-1] == 0:
+        notices.append(warnings.UNEXPLAINED_MISFIT)
+
+    fit, shares, interval = robust.fit, trusted.shares, trusted.interval(options.confidence)
+    if weighting != "robust":
+        # Where V loses rank, a Euclidean projection would spread the noise between twins over the other classes.
+        euclidean = weighting == "optimal" and not confusion.unresolved
+        if weighting == "identity":
+            fit = fit_identity(problem, closed_set)
+        else:
+            fit = fit_plug_in(problem, at_even_shares, closed_set, euclidean)
+        own = sampling_uncertainty(problem, fit)
+        shares, interval = own.shares, interval.hull(own.interval(options.confidence))
+        gaps = np.abs(shares - trusted.shares)
+        if misfit.significant and (gaps > 3 * np.hypot(own.above, trusted.above) + 1e-9).any():
+            notices.append(warnings.weighting_biased(weighting, float(gaps.max())))
+
+    diagnostics = diagnose(problem, fit, weighting, misfit)
+    diagnostics |= {"ridge": float(np.trace(problem.ridge)), "threshold": robust.threshold, "gain": robust.gain}
+    plain = {name: np.asarray(value).item() for name, value in diagnostics.items()}
+    return Estimate(shares, widen(problem, shares, interval, confusion.unresolved), plain, notices)
