@@ -1,0 +1,1 @@
+"""Compiled code: rows and a feature map in, sums and moments out."""

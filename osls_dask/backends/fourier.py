@@ -1,0 +1,182 @@
+"""The hot loop: Fourier features of standardised rows, from a quarter of the sines.
+
+Rows lie along the vectors' lanes, and pass through in strips that stay in the first-level cache. For each tile,
+a strip gives 16 *waves*: the cosine and sine of its 8 base frequencies. The 8 × 8 products of the u waves with the
+v waves hold all 64 features, by angle addition. That step is linear, so it is applied to the products' sums.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from osls_dask.backends.jit import compiled, inlined
+from osls_dask.backends.vector import NARROW, WIDE, load_narrow, load_wide, multiply_add, nearest_integer, store
+from osls_dask.backends.vector import zero_wide as zero
+from osls_dask.maths.feature_map import TILE_BASES, TILE_FEATURES, FourierBlock
+
+STRIP = 128  # rows
+FLOAT32_RUN = 128 * NARROW  # rows between flushes to float64: a float32 lane adds up 128 terms at most
+
+# Minimax polynomials in r² for sin(2πr) / r and cos(2πr) on |r| ≤ ½, off by 1e-7 and 8e-7 at most.
+SINE = (6.283182819, -41.3414214, 81.59618388, -76.58010057, 41.20539503, -12.27126259)
+COSINE = (0.9999992216, -19.73898252, 64.92872662, -85.27239701, 58.79403871, -21.07678212)
+
+
+class Bases(NamedTuple):
+    """The base frequencies as a compressed sparse row matrix, in turns rather than radians."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    turns: np.ndarray
+    scale: float
+
+    @classmethod
+    def of(cls, block: FourierBlock) -> Self:
+        dense = block.bases.reshape(-1, block.bases.shape[2])
+        rows, columns = np.nonzero(dense)
+        starts = np.searchsorted(rows, np.arange(len(dense) + 1))
+        turns = (dense[rows, columns] / (2 * np.pi)).astype(np.float32)
+        return cls(starts.astype(np.uint32), columns.astype(np.uint32), turns, block.scale)
+
+
+@inlined
+def _aligned(size: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    raw = np.zeros(size + 16, np.float32)
+    skip = np.intp(raw.ctypes.data) // 4 % 16
+    return raw[16 - skip : 16 - skip + size]
+
+
+@inlined
+def _polynomial(x: Any, c: tuple[float, ...]) -> Any:
+    value = multiply_add(x, c[5], c[4])
+    value = multiply_add(value, x, c[3])
+    value = multiply_add(value, x, c[2])
+    value = multiply_add(value, x, c[1])
+    return multiply_add(value, x, c[0])
+
+
+@inlined
+def _load_strip(rows: np.ndarray, start: int, count: int, strip: np.ndarray) -> None:
+    flat, stride = rows.reshape(-1), rows.shape[1]
+    for column in range(len(rows)):
+        if count == STRIP:
+            for i in range(0, STRIP, WIDE):
+                store(strip, column * STRIP + i, load_wide(flat, column * stride + start + i))
+        else:
+            for i in range(count):
+                strip[column * STRIP + i] = flat[column * stride + start + i]
+
+
+@inlined
+def _make_waves(strip: np.ndarray, bases: Bases, tile: int, waves: np.ndarray) -> None:
+    """Wave 2j is the cosine of the tile's base frequency j, and wave 2j + 1 its sine."""
+    starts, columns, turns, _ = bases
+    # Two loops, because the first one's unpredictable length would stall the second one's long chains.
+    for j in range(TILE_BASES):
+        first, last = starts[tile * TILE_BASES + j], starts[tile * TILE_BASES + j + 1]
+        for i in range(0, STRIP, 2 * WIDE):
+            left = right = zero()
+            for k in range(first, last):
+                left = multiply_add(load_wide(strip, columns[k] * STRIP + i), turns[k], left)
+                right = multiply_add(load_wide(strip, columns[k] * STRIP + i + WIDE), turns[k], right)
+            store(waves, 2 * j * STRIP + i, left - nearest_integer(left))
+            store(waves, 2 * j * STRIP + i + WIDE, right - nearest_integer(right))
+    for j in range(TILE_BASES):
+        for i in range(2 * j * STRIP, (2 * j + 1) * STRIP, WIDE):
+            phase = load_wide(waves, i)
+            square = phase * phase
+            store(waves, i, _polynomial(square, COSINE))
+            store(waves, i + STRIP, _polynomial(square, SINE) * phase)
+
+
+@inlined
+def _load_four(array: np.ndarray, at: int, step: int) -> Any:
+    first, second = load_narrow(array, at), load_narrow(array, at + step)
+    return first, second, load_narrow(array, at + 2 * step), load_narrow(array, at + 3 * step)
+
+
+@inlined
+def _add_four(u: Any, v: Any, sums: Any) -> Any:
+    first, second = multiply_add(u, v[0], sums[0]), multiply_add(u, v[1], sums[1])
+    return first, second, multiply_add(u, v[2], sums[2]), multiply_add(u, v[3], sums[3])
+
+
+@inlined
+def _add_products(waves: np.ndarray, lanes: np.ndarray, tile: int) -> None:
+    """lanes[tile, a, b, :] += u wave a × v wave b, 2 × 4 at a time so that 16 registers are enough."""
+    for a in range(0, 8, 2):
+        for b in range(0, 8, 4):
+            at = (tile * TILE_FEATURES + a * 8 + b) * NARROW
+            upper, lower = _load_four(lanes, at, NARROW), _load_four(lanes, at + 8 * NARROW, NARROW)
+            for i in range(0, STRIP, NARROW):
+                v = _load_four(waves, (8 + b) * STRIP + i, STRIP)
+                upper = _add_four(load_narrow(waves, a * STRIP + i), v, upper)
+                lower = _add_four(load_narrow(waves, (a + 1) * STRIP + i), v, lower)
+            for k in range(4):
+                store(lanes, at + k * NARROW, upper[k])
+                store(lanes, at + (8 + k) * NARROW, lower[k])
+
+
+@inlined
+def _add_angles(cos_cos: float, cos_sin: float, sin_cos: float, sin_sin: float) -> tuple[float, float, float, float]:
+    """cos(u + v), cos(u − v), sin(u + v) and sin(u − v), from the products of u's waves with v's."""
+    return cos_cos - sin_sin, cos_cos + sin_sin, sin_cos + cos_sin, sin_cos - cos_sin
+
+
+@compiled
+def feature_sums(rows: np.ndarray, bounds: np.ndarray, bases: Bases) -> np.ndarray:
+    """The sum of the features over rows[:, bounds[k]:bounds[k + 1]], for each k.
+
+    `rows` is (d, n) float32. The result is (keys, D) float64.
+    """
+    tiles = len(bases.starts) // TILE_BASES
+    width = tiles * TILE_FEATURES
+    strip, waves, lanes = _aligned(len(rows) * STRIP), _aligned(16 * STRIP), _aligned(width * NARROW)
+    sums, products = np.zeros((len(bounds) - 1, width)), np.empty(width)
+    for key in range(len(bounds) - 1):
+        products[:] = 0
+        for run in range(bounds[key], bounds[key + 1], FLOAT32_RUN):
+            stop = min(run + FLOAT32_RUN, bounds[key + 1])
+            for start in range(run, stop, STRIP):
+                count = min(STRIP, stop - start)
+                _load_strip(rows, start, count, strip)
+                for tile in range(tiles):
+                    _make_waves(strip, bases, tile, waves)
+                    if count < STRIP:  # the strip's end holds stale rows; zero u waves take them out
+                        for wave in range(8):
+                            waves[wave * STRIP + count : (wave + 1) * STRIP] = 0
+                    _add_products(waves, lanes, tile)
+            for product in range(width):
+                total = 0.0
+                for lane in range(NARROW):
+                    total += lanes[np.uintp(product * NARROW + lane)]
+                products[product] += total
+            lanes[:] = 0
+        for pair in range(16 * tiles):  # one u with one v
+            at = pair // 4 * 16 + pair % 4 * 2
+            four = _add_angles(products[at], products[at + 1], products[at + 8], products[at + 9])
+            for k in range(4):
+                sums[key, k // 2 * (width // 2) + 2 * pair + k % 2] = bases.scale * four[k]
+    return sums
+
+
+@compiled
+def write_features(rows: np.ndarray, first: int, bases: Bases, out: np.ndarray) -> None:
+    """Fill `out`, (D, m) float64, with the features of rows[:, first:first + m]. Only the samples need them."""
+    strip, waves = _aligned(len(rows) * STRIP), _aligned(16 * STRIP)
+    wave, half, scale = waves.reshape(16, STRIP), len(out) // 2, bases.scale
+    for start in range(0, out.shape[1], STRIP):
+        count = min(STRIP, out.shape[1] - start)
+        _load_strip(rows, first + start, count, strip)
+        for tile in range(len(out) // TILE_FEATURES):
+            _make_waves(strip, bases, tile, waves)
+            for pair in range(16):
+                u, v, at = pair // 4 * 2, 8 + pair % 4 * 2, 2 * (16 * tile + pair)
+                cos_u, sin_u, cos_v, sin_v = wave[u], wave[u + 1], wave[v], wave[v + 1]
+                cos_plus, cos_minus = out[at, start:], out[at + 1, start:]
+                sin_plus, sin_minus = out[half + at, start:], out[half + at + 1, start:]
+                for i in range(count):
+                    cos, sin = scale * cos_u[i], scale * sin_u[i]
+                    four = _add_angles(cos * cos_v[i], cos * sin_v[i], sin * cos_v[i], sin * sin_v[i])
+                    cos_plus[i], cos_minus[i], sin_plus[i], sin_minus[i] = four

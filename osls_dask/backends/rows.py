@@ -1,0 +1,93 @@
+"""Compiled steps between the decoded columns and the feature map: standardise, sample, and sort by key."""
+
+import numpy as np
+
+from osls_dask.backends.jit import compiled, inlined
+from osls_dask.maths.feature_map import CLIP
+
+HASH_RANGE = 2**53  # a row is drawn when its hash, from 0 up to this, is below its key's threshold
+
+
+@inlined
+def _standard(value: float, centre: float, inverse_scale: float) -> np.float32:
+    # Centred in float64: in float32, an offset of 1e9 would swallow the data.
+    z: float = (np.float64(value) - centre) * inverse_scale
+    z = z if z < CLIP else CLIP
+    return np.float32(z if z > -CLIP else -CLIP)
+
+
+@compiled
+def standardise_column(values: np.ndarray, centre: float, inverse_scale: float, out: np.ndarray) -> bool:
+    """Write one column's standardised values, and say whether all were finite."""
+    bad = 0
+    for i in range(len(values)):
+        bad |= values[i] - values[i] != 0
+        out[i] = _standard(values[i], centre, inverse_scale)
+    return bad == 0
+
+
+@compiled
+def standardise_lists(values: np.ndarray, centre: np.ndarray, inverse_scale: np.ndarray, out: np.ndarray) -> bool:
+    """The same for a list column: `values` is (n, width), and `out` (width, at least n)."""
+    bad = 0
+    for start in range(0, len(values), 32):  # transposed in strips that stay in the cache
+        strip = values[start : start + 32]
+        for j in range(values.shape[1]):
+            line = out[j, start:]
+            for i in range(len(strip)):
+                bad |= strip[i, j] - strip[i, j] != 0
+                line[i] = _standard(strip[i, j], centre[j], inverse_scale[j])
+    return bad == 0
+
+
+@inlined
+def _hash(state: np.uint64) -> np.uint64:
+    """The output function of SplitMix64."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@compiled
+def draw(stream: np.uint64, first_row: int, keys: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """For each row, 0 if it is not drawn, 1 for sample A and 2 for sample B.
+
+    The outcome depends on the file's stream, the row's number and its key's threshold, and on nothing else.
+    """
+    out = np.empty(len(keys), np.uint8)
+    highest = thresholds.max()
+    step = np.uint64(0x9E3779B97F4A7C15)
+    start = stream + np.uint64(first_row) * step
+    for block in range(0, len(keys), 64):
+        # Nearly every block of a large job has no drawn row, which this vectorised loop finds without the keys.
+        size, lowest = min(64, len(keys) - block), np.uint64(HASH_RANGE)
+        for i in range(64):
+            lowest = min(lowest, _hash(start + np.uint64(block + i) * step) >> np.uint64(11))
+        out[block : block + size] = 0
+        if lowest < highest:
+            for i in range(block, block + size):
+                bits = _hash(start + np.uint64(i) * step)
+                if bits >> np.uint64(11) < thresholds[keys[i]]:
+                    out[i] = np.uint64(1) + (bits & np.uint64(1))
+    return out
+
+
+@compiled
+def sort_by_key(rows: np.ndarray, keys: np.ndarray, n_keys: int, out: np.ndarray) -> np.ndarray:
+    """Copy the (d, n) `rows` to `out` in the stable order of their keys, and return the n_keys + 1 bounds.
+
+    A key of n_keys marks a row to leave out.
+    """
+    bounds = np.zeros(n_keys + 2, np.int64)
+    for key in keys:
+        bounds[np.uintp(key + 1)] += 1
+    bounds = np.cumsum(bounds)
+    order, cursor = np.empty(len(keys), np.uint32), bounds.astype(np.uint32)
+    for i in range(len(keys)):
+        order[cursor[keys[i]]] = i
+        cursor[keys[i]] += 1
+    for column in range(len(rows)):
+        source, sink = rows[column], out[column]
+        for i in range(bounds[n_keys]):
+            sink[i] = source[order[i]]
+    return bounds[: n_keys + 1]

@@ -1,0 +1,136 @@
+"""Explicit float32 vectors for Numba, which does not vectorise the Fourier kernel's loops well by itself.
+
+These are LLVM's portable vectors, so the same code compiles for AVX-512, AVX2, SSE and NEON. A *narrow* vector is
+one register. A *wide* one is four, which gives the processor independent chains of arithmetic to overlap.
+
+Vectors support `+`, `-` and `*`; a scalar on the right is spread over the lanes. Loads and stores take a flat
+float32 array and an offset, and check no bounds.
+
+Numba's cache does not notice edits to this file: delete `__pycache__` after one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, models, overload, register_model
+
+
+def _register_lanes() -> int:
+    # Numba files its cached code under these same features, so code and lane count cannot part ways.
+    features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    flags = features.split(",")
+    return 16 if "+avx512f" in flags else 8 if "+avx" in flags else 4
+
+
+NARROW = _register_lanes()
+WIDE = 4 * NARROW
+
+
+class Vector(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self.llvm = ir.VectorType(ir.FloatType(), lanes)
+        super().__init__(f"float32x{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments as vectors of the result's type."""
+    vector = signature.return_type
+    first_lane = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
+
+    def spread(value: Any, kind: Any) -> Any:
+        scalar = context.cast(builder, value, kind, types.float32)
+        one = builder.insert_element(ir.Constant(vector.llvm, None), scalar, ir.IntType(32)(0))
+        return builder.shuffle_vector(one, one, first_lane)
+
+    pairs = zip(values, signature.args, strict=True)
+    return [value if isinstance(kind, Vector) else spread(value, kind) for value, kind in pairs]
+
+
+def _llvm_function(name: str) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = signature.return_type
+        kind = ir.FunctionType(vector.llvm, [vector.llvm] * len(values))
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{vector.lanes}f32")
+        return builder.call(function, _operands(context, builder, signature, values))
+
+    return emit
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.bitcast(builder.gep(array.data, [values[1]]), vector.llvm.as_pointer())
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and (array.dtype, array.ndim, array.layout) == (types.float32, 1, "C")
+
+
+def _loader(vector: Vector) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, vector), align=4, typ=vector.llvm)
+
+    @intrinsic
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        return (vector(array, types.intp), emit) if _is_flat(array) else None
+
+    return load
+
+
+load_narrow = _loader(Vector(NARROW))
+load_wide = _loader(Vector(WIDE))
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, vector), align=4)
+
+    return (types.void(array, types.intp, vector), emit) if _is_flat(array) else None
+
+
+@intrinsic
+def zero_wide(_: Any) -> Any:
+    return Vector(WIDE)(), lambda *_: ir.Constant(Vector(WIDE).llvm, None)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where the processor can."""
+    return a(a, b, c), _llvm_function("fmuladd")
+
+
+@intrinsic
+def nearest_integer(_: Any, a: Any) -> Any:
+    return a(a), _llvm_function("rint")
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*_operands(context, builder, signature, values))
+
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return a(a, b), emit
+
+    def implementation(a: Any, b: Any) -> Any:
+        return apply(a, b)
+
+    @overload(operation, jit_options={"forceinline": True})
+    def select(a: Any, b: Any) -> Any:
+        return implementation if isinstance(a, Vector) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
