@@ -1,0 +1,1 @@
+"""Parquet files and tables in memory, read as batches of numbers."""

@@ -1,0 +1,52 @@
+"""A fitted model: the feature map, and a summary of each class."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from osls_dask import store
+from osls_dask.errors import listing
+from osls_dask.lake.labels import Label
+from osls_dask.lake.location import PathLike
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """What `fit` returns and `estimate` needs. It holds no source rows."""
+
+    _contents: store.ModelContents
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels, sorted."""
+        return list(self._contents.labels)
+
+    @property
+    def columns(self) -> list[str]:
+        """The feature columns that a target must have."""
+        return [column.name for column in self._contents.columns]
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, whole or not at all."""
+        store.write_model(self._contents, path)
+
+    def _describe(self) -> dict[str, Any]:
+        contents = self._contents
+        classes = zip(contents.labels, contents.summaries, contents.rows_dropped, strict=True)
+        return {
+            "kind": "model",
+            "format": store.FORMAT,
+            "label": contents.label,
+            "columns": [column._asdict() for column in contents.columns],
+            "classes": [
+                {"label": label, "rows": summary.count, "rows_sampled": summary.sampled, "rows_dropped": dropped}
+                for label, summary, dropped in classes
+            ],
+            "rows_unlabelled": contents.rows_unlabelled,
+            "fingerprint": contents.feature_map.fingerprint,
+            "settings": contents.settings,
+            "inputs": contents.inputs,
+        }
+
+    def __repr__(self) -> str:
+        rows = sum(summary.count for summary in self._contents.summaries)
+        return f"<Model of {rows:,} rows; classes {listing(self.classes, 6)}; columns {listing(self.columns, 6)}>"

@@ -1,0 +1,84 @@
+"""The container: an uncompressed ZIP of a JSON manifest and float64 .npy arrays, with checksums and no pickle."""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from osls_dask.errors import InputError
+from osls_dask.lake.location import Location
+from osls_dask.version import __version__
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+# What zipfile, json, NumPy and the readers above them raise on bytes that are not what they claim to be.
+DAMAGE = (zipfile.BadZipFile, ArithmeticError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+
+
+def write_archive(location: Location, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    checksums = {}
+    with location.write_whole() as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            buffer = io.BytesIO()
+            np.lib.format.write_array(buffer, np.ascontiguousarray(array, "<f8"), version=(1, 0))
+            checksums[name] = hashlib.sha256(buffer.getvalue()).hexdigest()
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())
+        whole = {"format": FORMAT, "written_by": f"osls-dask {__version__}", **manifest, "sha256": checksums}
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(whole, allow_nan=False))
+
+
+class Archive:
+    """An open file. No member is allowed to claim more bytes than the file has, so memory stays bounded."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        members = archive.infolist()
+        if any(m.compress_type != zipfile.ZIP_STORED or m.compress_size != m.file_size for m in members):
+            raise ValueError("a member is compressed or has two sizes")
+        if sum(member.file_size for member in members) > size:
+            raise ValueError("its members claim more bytes than it has")
+        self._archive = archive
+        self.manifest: dict[str, Any] = json.loads(archive.read(MANIFEST))
+
+    def array(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        data = self._archive.read(f"{name}.npy")
+        if hashlib.sha256(data).hexdigest() != self.manifest["sha256"][name]:
+            raise ValueError(f"the checksum of {name} is wrong")
+        header = io.BytesIO(data)
+        np.lib.format.read_magic(header)
+        claimed, transposed, dtype = np.lib.format.read_array_header_1_0(header)
+        array = np.frombuffer(data, "<f8", offset=header.tell())
+        if transposed or dtype != array.dtype or math.prod(claimed) != array.size or shape not in (None, claimed):
+            raise ValueError(f"{name} has the wrong shape or type")
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} is not finite")
+        return array.reshape(claimed)
+
+
+@contextmanager
+def open_archive(location: Location) -> Iterator[Archive]:
+    """Whatever goes wrong while the caller reads the archive is reported as damage to the file."""
+    try:
+        stream = location.open()
+    except OSError as error:
+        raise InputError(f"Cannot open {location}: {error}. Give the path of a file that `osls fit` wrote.") from None
+    try:
+        with stream, zipfile.ZipFile(stream) as members:
+            archive = Archive(members, stream.size())
+            if archive.manifest["format"] > FORMAT:
+                raise InputError(
+                    f"{location} has format {archive.manifest['format']}, newer than the format {FORMAT} that "
+                    f"osls-dask {__version__} reads. Upgrade osls-dask."
+                )
+            yield archive
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise InputError(
+            f"{location} is damaged, or is not an osls-dask model ({error}). Copy it again, or fit again."
+        ) from None

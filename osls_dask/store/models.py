@@ -1,0 +1,101 @@
+"""What a model holds, and its place in the archive."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from osls_dask.lake.columns import Column
+from osls_dask.lake.labels import Label
+from osls_dask.lake.location import Location, PathLike
+from osls_dask.maths.feature_map import BLOCK_KINDS, FeatureMap, Scaling, arrays_of
+from osls_dask.maths.summary import KeySummary, Moments, packed_size
+from osls_dask.store.archive import Archive, open_archive, write_archive
+
+
+@dataclass(frozen=True, eq=False)
+class ModelContents:
+    label: str
+    columns: tuple[Column, ...]
+    feature_map: FeatureMap
+    labels: list[Label]
+    summaries: list[KeySummary]  # one a label
+    rows_dropped: list[int]  # for each label, the rows with a missing value
+    rows_unlabelled: int
+    settings: dict[str, Any]  # the options of the fit
+    inputs: list[dict[str, Any]]
+
+    @property
+    def seed(self) -> int:
+        return int(self.settings["seed"])
+
+
+def write_model(model: ModelContents, path: PathLike) -> None:
+    arrays = {f"scaling/{name}": array for name, array in arrays_of(model.feature_map.scaling).items()}
+    for i, block in enumerate(model.feature_map.blocks):
+        arrays |= {f"blocks/{i}/{name}": array for name, array in arrays_of(block).items()}
+    classes = []
+    for i, (label, summary, dropped) in enumerate(zip(model.labels, model.summaries, model.rows_dropped, strict=True)):
+        counts = [sample.count for sample in summary.samples]
+        classes.append({"label": label, "rows": summary.count, "rows_dropped": dropped, "sample_rows": counts})
+        arrays |= {f"classes/{i}/total": summary.total, f"classes/{i}/held_out": summary.held_out}
+        for half, sample in zip("ab", summary.samples, strict=True):
+            arrays |= {f"classes/{i}/{half}/mean": sample.mean, f"classes/{i}/{half}/covariance": sample.covariance}
+    manifest = {
+        "kind": "model",
+        "label": model.label,
+        "columns": [column._asdict() for column in model.columns],
+        "blocks": [{"kind": block.kind} for block in model.feature_map.blocks],
+        "fingerprint": model.feature_map.fingerprint,
+        "classes": classes,
+        "rows_unlabelled": model.rows_unlabelled,
+        "settings": model.settings,
+        "inputs": model.inputs,
+    }
+    write_archive(Location.parse(path), manifest, arrays)
+
+
+def read_model(path: PathLike) -> ModelContents:
+    with open_archive(Location.parse(path)) as archive:
+        manifest = archive.manifest
+        if manifest["kind"] != "model" or not manifest["classes"] or "seed" not in manifest["settings"]:
+            raise ValueError("its manifest is not that of a model")
+        columns = tuple(Column(**column) for column in manifest["columns"])
+        feature_map = _read_feature_map(archive, sum(column.width for column in columns))
+        classes = manifest["classes"]
+        return ModelContents(
+            manifest["label"],
+            columns,
+            feature_map,
+            [entry["label"] for entry in classes],
+            [_read_summary(archive, f"classes/{i}", entry, feature_map.width) for i, entry in enumerate(classes)],
+            [entry["rows_dropped"] for entry in classes],
+            manifest["rows_unlabelled"],
+            manifest["settings"],
+            manifest["inputs"],
+        )
+
+
+def _read_feature_map(archive: Archive, n_inputs: int) -> FeatureMap:
+    scaling = Scaling(*(archive.array(f"scaling/{entry.name}", (n_inputs,)) for entry in fields(Scaling)))
+    kinds = [BLOCK_KINDS[block["kind"]] for block in archive.manifest["blocks"]]
+    blocks = [kind(*(archive.array(f"blocks/{i}/{f.name}") for f in fields(kind))) for i, kind in enumerate(kinds)]
+    feature_map = FeatureMap(scaling, tuple(blocks))
+    if feature_map.fingerprint != archive.manifest["fingerprint"]:
+        raise ValueError("its feature map does not match its fingerprint")
+    return feature_map
+
+
+def _read_summary(archive: Archive, folder: str, entry: dict[str, Any], width: int) -> KeySummary:
+    rows, counts = entry["rows"], entry["sample_rows"]
+    if rows < 1 or min(counts) < 0 or sum(counts) > rows:
+        raise ValueError(f"the counts of {folder} do not add up")
+
+    def array(name: str, *shape: int) -> np.ndarray:
+        return archive.array(f"{folder}/{name}", shape)
+
+    a, b = (
+        Moments(count, array(f"{half}/mean", width), array(f"{half}/covariance", packed_size(width)))
+        for half, count in zip("ab", counts, strict=True)
+    )
+    return KeySummary(rows, array("total", width), (a, b), array("held_out", 2, width))
