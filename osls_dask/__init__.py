@@ -1,0 +1,38 @@
+"""What is this unlabelled data made of, and how much of it is something we have never seen?
+
+The names listed here are the whole public interface. The modules behind them are private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from osls_dask.errors import InputError
+from osls_dask.version import __version__
+
+if TYPE_CHECKING:
+    from osls_dask.api import estimate, fit, load
+    from osls_dask.estimator import Quantifier
+    from osls_dask.model import Model
+    from osls_dask.report.result import Result
+
+__all__ = ["InputError", "Model", "Quantifier", "Result", "__version__", "estimate", "fit", "load"]
+
+# Imported on first use, so that `osls --help` does not wait for Dask, Numba and scikit-learn.
+_HOMES = {
+    "Model": "model",
+    "Quantifier": "estimator",
+    "Result": "report.result",
+    "estimate": "api",
+    "fit": "api",
+    "load": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,195 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+
+from osls_dask.cli.flags import ClusterOptions, with_flags
+from osls_dask.options import EstimateOptions, FitOptions, GenerateOptions
+from osls_dask.version import __version__
+
+if TYPE_CHECKING:
+    from osls_dask.pipeline.runner import Runner
+    from osls_dask.report.result import Result
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+class ResultFormat(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+class ModelFormat(StrEnum):
+    table = "table"
+    json = "json"
+
+
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="Labelled Parquet: a file, folder, glob or URL.")]
+Target = Annotated[str, typer.Argument(metavar="TARGET", help="Unlabelled Parquet: a file, folder, glob or URL.")]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `osls fit` wrote.")]
+Label = Annotated[str, typer.Option("--label", metavar="COL", help="The column or partition key with the classes.")]
+Format = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
+Output = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the result: .json, .csv or .parquet.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"osls-dask {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def osls(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """What is this unlabelled data made of, and how much of it is something we have never seen?"""
+
+
+@app.command()
+@with_flags
+def demo(*, style: Format = ResultFormat.table, output: Output = None, cluster: ClusterOptions) -> None:
+    """Generate a small lake, run on it, and show the estimate beside the truth."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.pipeline.generate import generate_lake
+
+    deliver = _deliverer(style, output)
+    with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster) as runner:
+        truth = generate_lake(runner, lake, GenerateOptions(rows=2_000_000, source_rows=200_000))
+        deliver(_run(runner, f"{lake}/source", f"{lake}/target", "label", FitOptions(), EstimateOptions()), truth)
+
+
+@app.command()
+@with_flags
+def generate(
+    folder: Annotated[str, typer.Argument(metavar="DIR")], *, options: GenerateOptions, cluster: ClusterOptions
+) -> None:
+    """Write a synthetic lake: DIR/source, DIR/target and DIR/truth.json."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.cli.console import say
+    from osls_dask.pipeline.generate import generate_lake
+
+    with cluster_runner(cluster) as runner:
+        generate_lake(runner, folder, options)
+    say(f"Wrote source, target and truth.json in {folder}")
+
+
+@app.command()
+@with_flags
+def fit(
+    source: Source,
+    *,
+    label: Label,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    options: FitOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Summarise each class of a labelled source, and save the model."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.cli.console import say
+    from osls_dask.lake.location import Location
+    from osls_dask.model import Model
+    from osls_dask.pipeline.fit import fit_model, open_source
+
+    Location.parse(output).check_writable()
+    with cluster_runner(cluster) as runner:
+        model = Model(fit_model(runner, *open_source(runner, source, label, options), label, options))
+        model.save(output)
+    say(f"Wrote {output}: {repr(model).strip('<>')}")
+
+
+@app.command()
+@with_flags
+def estimate(
+    model: ModelFile,
+    target: Target,
+    *,
+    style: Format = ResultFormat.table,
+    output: Output = None,
+    options: EstimateOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Estimate each class's share of a target, and the unknown share."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.pipeline.estimate import estimate_target, open_target
+    from osls_dask.store import read_model
+
+    deliver, contents = _deliverer(style, output), read_model(model)
+    with cluster_runner(cluster) as runner:
+        deliver(estimate_target(runner, contents, open_target(runner, target, contents.columns), options), None)
+
+
+@app.command()
+@with_flags
+def run(
+    source: Source,
+    target: Target,
+    *,
+    label: Label,
+    style: Format = ResultFormat.table,
+    output: Output = None,
+    fitting: FitOptions,
+    estimating: EstimateOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Fit and estimate on one cluster."""
+    from osls_dask.cli.cluster import cluster_runner
+
+    deliver = _deliverer(style, output)
+    with cluster_runner(cluster) as runner:
+        deliver(_run(runner, source, target, label, fitting, estimating), None)
+
+
+@app.command()
+def inspect(
+    file: ModelFile,
+    style: Annotated[ModelFormat, typer.Option("--format", help="How it is printed.")] = ModelFormat.table,
+) -> None:
+    """Show what a model file holds."""
+    from osls_dask.model import Model
+    from osls_dask.report.tables import model_view
+    from osls_dask.store import read_model
+
+    description = Model(read_model(file))._describe()
+    if style == ModelFormat.json:
+        print(json.dumps(description, indent=2))
+    else:
+        Console().print(model_view(description))
+
+
+def _run(
+    runner: "Runner", source: str, target: str, label: str, fitting: FitOptions, estimating: EstimateOptions
+) -> "Result":
+    from osls_dask.pipeline.estimate import estimate_target, open_target
+    from osls_dask.pipeline.fit import fit_model, open_source
+
+    labelled, columns = open_source(runner, source, label, fitting)
+    unlabelled = open_target(runner, target, columns)  # before the fit, so that a bad target is refused at once
+    return estimate_target(runner, fit_model(runner, labelled, columns, label, fitting), unlabelled, estimating)
+
+
+def _deliverer(style: ResultFormat, output: str | None) -> Callable[["Result", dict[str, Any] | None], None]:
+    from osls_dask.report.files import ENCODERS, result_writer
+    from osls_dask.report.tables import result_view
+
+    write = result_writer(output) if output is not None else None
+
+    def deliver(result: "Result", truth: dict[str, Any] | None) -> None:
+        if write:
+            write(result)
+        if style == ResultFormat.table:
+            Console().print(result_view(result.to_dict(), truth))
+        else:
+            sys.stdout.buffer.write(ENCODERS[style](result))
+            sys.stdout.buffer.flush()
+
+    return deliver

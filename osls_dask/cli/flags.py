@@ -1,0 +1,59 @@
+"""Turn the option dataclasses into Typer's flags, so that no option is declared twice."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, dataclass, fields
+from typing import Annotated, Any, Optional
+
+import typer
+
+from osls_dask.errors import InputError
+from osls_dask.options import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions(Options):
+    workers: int | None = option(None, "Worker processes of the local cluster. By default, one for each core.", int)
+    scheduler: str | None = option(None, "Attach to this Dask scheduler, and start no cluster.", str, "ADDRESS")
+    scheduler_file: str | None = option(None, "Attach to the scheduler that wrote this file.", str, "FILE")
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            self._whole("workers", 1)
+        if sum(value is not None for value in vars(self).values()) > 1:
+            raise InputError("--workers, --scheduler and --scheduler-file each choose the cluster. Give only one.")
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is annotated with an Options class by a flag for each of its fields."""
+    parameters = inspect.signature(command).parameters
+    groups = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if inspect.isclass(parameter.annotation) and issubclass(parameter.annotation, Options)
+    }
+    flags = {field.name: _flag(field, group) for group in groups.values() for field in fields(group)}
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        if isinstance(values.get("columns"), str):
+            values["columns"] = values["columns"].split(",")
+        own = {name: value for name, value in values.items() if name not in flags}
+        command(**own, **{name: group.pick(values) for name, group in groups.items()})
+
+    shown = [*(parameter for name, parameter in parameters.items() if name not in groups), *flags.values()]
+    wrapper.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return wrapper
+
+
+def _flag(field: Field[Any], group: type[Options]) -> inspect.Parameter:
+    flag = typer.Option(
+        "--" + field.name.replace("_", "-"),
+        help=field.metadata["help"],
+        metavar=field.metadata["metavar"],
+        rich_help_panel="Cluster" if group is ClusterOptions else "Settings",
+    )
+    annotation = Annotated[Optional[field.metadata["type"]], flag]  # type: ignore[name-defined]  # noqa: UP045
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)

@@ -1,0 +1,125 @@
+"""The tasks that run the feature map: over every row for the sums, and over the samples for the moments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from osls_dask.backends.base import Backend
+from osls_dask.backends.cpu import CpuBackend
+from osls_dask.backends.rows import sort_by_key, standardise_column, standardise_lists
+from osls_dask.lake.columns import Column
+from osls_dask.lake.labels import Label
+from osls_dask.lake.piece import Batch, Piece, batch_rows
+from osls_dask.maths.feature_map import FeatureMap
+from osls_dask.maths.summary import Moments
+from osls_dask.pipeline.progress import Meter
+from osls_dask.pipeline.sampling import draw_rows, keys_of, stable_hash
+from osls_dask.pipeline.tally import Samples, Tally, join_samples
+
+HELD_BYTES = 16 << 20  # of sampled rows that wait in a task for their moments to be taken in place
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """One pass over the rows."""
+
+    feature_map: FeatureMap
+    columns: Sequence[Column]
+    label: str | None
+    numbers: dict[Label | None, int]  # the keys that this sweep covers, with their numbers among all keys
+    rates: np.ndarray  # (keys,): the chance that a row is sampled
+    in_place: np.ndarray  # (keys,): whether a sample is too large to send, and becomes moments where it is read
+    seed: int
+
+
+def embed_chunk(sweep: Sweep, meter: Meter, pieces: Sequence[Piece]) -> Tally:
+    embedder = _Embedder(sweep)
+    streams = [stable_hash(sweep.seed, "sample", piece.name) for piece in pieces]
+    for index, batch in meter.read(pieces, sweep.columns, sweep.label):
+        embedder.add(batch, streams[index])
+    return embedder.finish()
+
+
+def sample_moments(feature_map: FeatureMap, parts: Sequence[Samples]) -> dict[int, Moments]:
+    backend = CpuBackend(feature_map)
+    return {slot: backend.moments(rows) for slot, rows in join_samples(parts).items()}
+
+
+class _Embedder:
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.n_keys = sweep, len(sweep.rates)
+        self.backend: Backend = CpuBackend(sweep.feature_map)
+        self.tally = Tally.empty(self.n_keys, len(sweep.columns), sweep.feature_map.width)
+        self.centre, self.inverse_scale = sweep.feature_map.scaling.centre.copy(), 1 / sweep.feature_map.scaling.scale
+        # The padding keeps the columns off the same cache sets, where a power-of-two stride would put them.
+        shape = (sweep.feature_map.n_inputs, batch_rows(sweep.columns) + 144)
+        self.rows, self.sorted = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        self.drawn: list[tuple[np.ndarray, np.ndarray]] = []  # slots, and (d, n) rows
+        self.drawn_bytes = 0
+        self.samples: list[Samples] = []
+
+    def add(self, batch: Batch, stream: np.uint64) -> None:
+        keys = keys_of(batch, self.sweep.numbers, self.n_keys)
+        self._drop(batch, self._standardise(batch), keys)
+        rows, bounds = self._group(keys)
+        self.tally.sums += self.backend.sums(rows, bounds)
+        self.tally.counts += np.diff(bounds)
+        drawn, halves = draw_rows(stream, batch, keys, self.sweep.rates)
+        if len(drawn):
+            self.drawn.append((2 * keys[drawn] + halves, self.rows.take(drawn, axis=1)))
+            self.drawn_bytes += self.drawn[-1][1].nbytes
+            if self.drawn_bytes > HELD_BYTES:
+                self._file_drawn()
+
+    def finish(self) -> Tally:
+        self._file_drawn()
+        self.tally.samples = join_samples(self.samples)
+        return self.tally
+
+    def _standardise(self, batch: Batch) -> list[int]:
+        """Fill self.rows, and return the columns that hold a value that is not finite."""
+        spoilt, start = [], 0
+        for index, values in enumerate(batch.values):
+            if values.ndim == 1:
+                finite = standardise_column(values, self.centre[start], self.inverse_scale[start], self.rows[start])
+            else:
+                at = slice(start, start + values.shape[1])
+                finite = standardise_lists(values, self.centre[at], self.inverse_scale[at], self.rows[at])
+            start += self.sweep.columns[index].width
+            if not finite:
+                spoilt.append(index)
+        return spoilt
+
+    def _drop(self, batch: Batch, spoilt: list[int], keys: np.ndarray) -> None:
+        """Count the rows with a missing value, and mark them in `keys` as not wanted."""
+        if not spoilt:
+            return
+        wanted, dropped = keys < self.n_keys, np.zeros(batch.rows, bool)
+        for index in spoilt:
+            missing = wanted & ~np.isfinite(batch.values[index]).reshape(batch.rows, -1).all(axis=1)
+            self.tally.missing[index] += np.count_nonzero(missing)
+            dropped |= missing
+        self.tally.dropped += np.bincount(keys[dropped], minlength=self.n_keys)
+        keys[dropped] = self.n_keys
+
+    def _group(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in the order of their keys, and the bounds of each key."""
+        if keys.min() == keys.max():
+            return self.rows, np.where(np.arange(self.n_keys + 1) > keys[0], len(keys), 0)
+        return self.sorted, sort_by_key(self.rows, keys, self.n_keys, self.sorted)
+
+    def _file_drawn(self) -> None:
+        if not self.drawn:
+            return
+        slots, rows = (np.concatenate(part, axis=-1) for part in zip(*self.drawn, strict=True))
+        self.drawn, self.drawn_bytes = [], 0
+        order = np.argsort(slots, kind="stable")
+        present, starts = np.unique(slots[order], return_index=True)
+        routed = {}
+        for slot, indices in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
+            if self.sweep.in_place[slot // 2]:
+                self.tally.add_moments([(slot, self.backend.moments(rows.take(indices, axis=1)))])
+            else:
+                routed[slot] = rows.take(indices, axis=1)
+        self.samples.append(routed)

@@ -1,0 +1,62 @@
+"""The job that makes a model: census, pilot, feature map, then a summary of each class."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from osls_dask.errors import InputError, listing
+from osls_dask.lake.columns import Column
+from osls_dask.lake.dataset import Dataset
+from osls_dask.maths.design import design_feature_map
+from osls_dask.options import FitOptions
+from osls_dask.pipeline.census import count_labels
+from osls_dask.pipeline.opening import choose_columns, open_dataset
+from osls_dask.pipeline.pilot import Pilot, draw_pilot
+from osls_dask.pipeline.plan import check_memory
+from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.summarise import check_missing, summarise
+from osls_dask.store import ModelContents
+
+
+def open_source(runner: Runner, data: object, label: str, options: FitOptions) -> tuple[Dataset, tuple[Column, ...]]:
+    if not isinstance(label, str):
+        raise InputError(f"label must be the name of a column or partition key, not a {type(label).__name__}.")
+    source = open_dataset(runner, data, "source", None if options.columns is None else [*options.columns, label])
+    return source, choose_columns(runner, source, label, options.columns)
+
+
+def fit_model(
+    runner: Runner, source: Dataset, columns: tuple[Column, ...], label: str, options: FitOptions
+) -> ModelContents:
+    census = count_labels(runner, source, label, options.chunk_rows)
+    labels = [key for key in census.keys if key is not None]
+    if len(labels) > options.n_features:
+        raise InputError(
+            f"The source has {len(labels):,} classes, more than {options.n_features} features can tell apart. "
+            f"Raise n_features to {2 * len(labels):,} or more, or merge classes."
+        )
+    check_memory(runner.capacity, len(labels), options.n_features)
+    pilot = _usable(draw_pilot(runner, source, census, columns, options.seed), columns, options)
+    feature_map = design_feature_map(pilot.rows, pilot.classes, options)
+    found = summarise(runner, source, census, columns, feature_map, options.seed, options)
+    summaries = [summary for summary in found.by_key if summary is not None and summary.sampled]
+    if len(summaries) < len(labels):
+        lost = [name for name, summary in zip(labels, found.by_key, strict=True) if summary not in summaries]
+        raise InputError(
+            f"Class {listing(lost)} is lost to null, NaN or infinite values in its rows, whatever max_missing is. "
+            "Fill in the values, fit without those columns, or take the class out of the source."
+        )
+    unlabelled = source.rows - int(census.counts.sum())
+    settings = {name: value for name, value in asdict(options).items() if name not in ("columns", "chunk_rows")}
+    inputs = source.identity(columns, label)
+    return ModelContents(label, columns, feature_map, labels, summaries, found.dropped, unlabelled, settings, inputs)
+
+
+def _usable(pilot: Pilot, columns: tuple[Column, ...], options: FitOptions) -> Pilot:
+    missing = ~np.isfinite(pilot.rows)
+    usable = ~missing.any(axis=1)
+    if not usable.any():
+        starts = np.cumsum([0, *(column.width for column in columns[:-1])])
+        by_column = np.logical_or.reduceat(missing, starts, axis=1).sum(axis=0)
+        check_missing("source", len(usable), len(usable), columns, by_column, options)
+    return Pilot(pilot.rows[usable], pilot.classes[usable])

@@ -1,0 +1,118 @@
+"""A synthetic lake with a known answer, written in parallel and in bounded memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from json import dumps
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from osls_dask.errors import InputError
+from osls_dask.lake.location import Location, PathLike
+from osls_dask.options import GenerateOptions
+from osls_dask.pipeline.progress import Meter
+from osls_dask.pipeline.runner import Runner
+
+FILE_ROWS = 4_000_000
+ROW_GROUP_VALUES = 10_000_000
+UNKNOWN_DISTANCE = 8.0  # from the nearest class, in units of a class's deviation
+
+
+class _File(NamedTuple):
+    role: str
+    number: int
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Lake:
+    root: Location
+    labels: list[str]
+    centres: np.ndarray  # (classes + 1, d): Gaussians of unit variance; the last is the unknown class
+    shares: dict[str, np.ndarray]  # for each role
+    seed: int
+
+
+def generate_lake(runner: Runner, folder: PathLike, options: GenerateOptions) -> dict[str, Any]:
+    """Write source/, target/ and truth.json, and return the truth."""
+    lake = _design(Location.parse(folder), options)
+    _make_folders(lake.root)
+    sizes = {"source": options.source_rows or min(options.rows, 1_000_000), "target": options.rows}
+    files = [
+        _File(role, index, min(size, rows - start))
+        for role, rows in sizes.items()
+        for size in [min(FILE_ROWS, max(10_000, -(-rows // 4)))]
+        for index, start in enumerate(range(0, rows, size))
+    ]
+    with runner.watch("Writing the lake", sum(sizes.values())) as meter:
+        task = partial(_write, lake, meter)
+        counts = runner.gather(runner.map("generate", [task] * len(files), [[file] for file in files]))
+    *known, unknown = np.array(counts)[[file.role == "target" for file in files]].sum(axis=0).tolist()
+    truth = {
+        "rows": options.rows,
+        "label": "label",
+        "classes": [
+            {"label": label, "share": rows / options.rows, "rows": rows}
+            for label, rows in zip(lake.labels, known, strict=True)
+        ],
+        "unknown": {"share": unknown / options.rows, "rows": unknown},
+    }
+    with lake.root.at(f"{lake.root.path}/truth.json").write_whole() as stream:
+        stream.write(dumps(truth, indent=2).encode() + b"\n")
+    return truth
+
+
+def _design(root: Location, options: GenerateOptions) -> _Lake:
+    rng = np.random.default_rng(options.seed)
+    n_classes, n_columns = options.classes, options.columns
+    # Neighbours overlap somewhat, whatever the number of columns.
+    spread = max(3.5 / n_columns**0.5, 1.2 * n_classes ** (1 / n_columns) if n_columns <= 4 else 0.6)
+    centres = spread * rng.normal(size=(n_classes, n_columns))
+    direction, unknown = rng.normal(size=n_columns), centres.mean(axis=0)
+    while np.linalg.norm(centres - unknown, axis=1).min() < UNKNOWN_DISTANCE:
+        unknown += 0.5 * direction / np.linalg.norm(direction)
+    shares = {
+        "source": np.append(np.full(n_classes, 1 / n_classes), 0),
+        "target": np.append((1 - options.unknown) * rng.dirichlet(np.full(n_classes, 2.0)), options.unknown),
+    }
+    labels = [f"class-{index:0{len(str(n_classes - 1))}}" for index in range(n_classes)]
+    return _Lake(root, labels, np.vstack([centres, unknown]).astype(np.float32), shares, options.seed)
+
+
+def _make_folders(root: Location) -> None:
+    source, target, truth = (f"{root.path}/{name}" for name in ("source", "target", "truth.json"))
+    if any(info.type != fs.FileType.NotFound for info in root.filesystem.get_file_info([source, target, truth])):
+        raise InputError(f"{root} already holds source, target or truth.json. Give a new folder, or remove them.")
+    try:
+        root.filesystem.create_dir(source)
+        root.filesystem.create_dir(target)
+    except OSError as error:
+        raise InputError(f"Cannot write to {root}: {error}. Give a folder that can be created.") from None
+
+
+def _write(lake: _Lake, meter: Meter, files: Sequence[_File]) -> np.ndarray:
+    """Write one file, and return its number of rows of each class."""
+    (file,) = files
+    rng = np.random.default_rng([lake.seed, file.role == "target", file.number + 1])
+    n_columns, name = lake.centres.shape[1], f"{file.role}/part-{file.number:05}.parquet"
+    fields = [(f"x{index}", pa.float32()) for index in range(n_columns)]
+    schema = pa.schema([*fields, ("label", pa.string())] if file.role == "source" else fields)
+    counts, size = np.zeros(len(lake.centres), np.int64), min(1_000_000, ROW_GROUP_VALUES // n_columns)
+    with (
+        lake.root.at(f"{lake.root.path}/{name}").write_whole() as stream,
+        pq.ParquetWriter(stream, schema, use_dictionary=["label"]) as writer,
+    ):
+        for start in range(0, file.rows, size):
+            rows = min(size, file.rows - start)
+            classes = rng.choice(len(counts), rows, p=lake.shares[file.role])
+            columns = [rng.standard_normal(rows, np.float32) + centre[classes] for centre in lake.centres.T]
+            if file.role == "source":
+                columns.append(pa.array(lake.labels).take(classes))
+            writer.write_table(pa.table(columns, schema=schema))
+            counts += np.bincount(classes, minlength=len(counts))
+            meter.report(name, start + rows)
+    return counts

@@ -1,0 +1,60 @@
+"""Open a source or a target: list it on the driver, and read the footers on the workers if there are many."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from osls_dask.errors import InputError
+from osls_dask.lake.columns import Column, check_columns, default_columns
+from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.listing import list_files
+from osls_dask.lake.parquet import read_footers
+from osls_dask.lake.piece import Piece
+from osls_dask.options import MAX_INPUTS
+from osls_dask.pipeline.runner import Runner, in_groups
+
+LOCAL_FOOTERS, REMOTE_FOOTERS = 500, 16  # files for each task, and the most that the driver reads itself
+
+
+def open_dataset(runner: Runner, data: object, role: str, wanted: Iterable[str] | None) -> Dataset:
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if not (isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)):
+        return Dataset.from_memory(role, data, wanted)
+    files = list_files(paths, role)
+    groups = in_groups(files, REMOTE_FOOTERS if files[0].location.store else LOCAL_FOOTERS)
+    if len(groups) == 1:
+        return Dataset.from_footers(role, files, [read_footers(files)])
+    footers = runner.gather(runner.map("read-footers", [read_footers] * len(groups), groups))
+    return Dataset.from_footers(role, files, footers)
+
+
+def choose_columns(runner: Runner, source: Dataset, label: str, names: Sequence[str] | None) -> tuple[Column, ...]:
+    source.check_label(label)
+    if names is None:
+        names = default_columns(source.schemas, {label}.union(*source.keys.values()))
+    if label in names:
+        raise InputError(f"The label {label!r} cannot also be a feature. Take it out of columns.")
+    check_columns(source.schemas, names)
+    columns = tuple(Column(name, _list_length(runner, source, name)) for name in names)
+    if (width := sum(column.width for column in columns)) > MAX_INPUTS:
+        raise InputError(f"The source has {width:,} numbers a row; the limit is {MAX_INPUTS:,}. Set columns to fewer.")
+    return columns
+
+
+def _list_length(runner: Runner, source: Dataset, name: str) -> int | None:
+    kinds = [schema.field(name).type for schema in source.schemas.values()]
+    for kind in kinds:
+        if pa.types.is_fixed_size_list(kind) and kind.list_size:
+            return int(kind.list_size)
+    if not any(pa.types.is_nested(kind) for kind in kinds):
+        return None
+    for pieces in in_groups(source.pieces, 16):
+        if length := runner.gather(runner.map("measure-lists", [partial(_first_length, name)], [pieces]))[0]:
+            return int(length)
+    raise InputError(f"Column {name!r} of the source holds only empty or null lists. Choose others with columns.")
+
+
+def _first_length(name: str, pieces: Sequence[Piece]) -> int | None:
+    return next(filter(None, (piece.list_length(name) for piece in pieces)), None)

@@ -1,0 +1,147 @@
+"""Runs stages of tasks on a Dask client, or else on Dask's threaded scheduler."""
+
+import math
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import dask.threaded
+import numpy as np
+from dask.system import CPU_COUNT
+from dask.task_spec import List, Task, TaskRef
+
+from osls_dask.lake.piece import TablePiece
+from osls_dask.pipeline.progress import Display, Meter, watch
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Item = TypeVar("Item")
+Pending = Any  # a task's result to come: a Future on a client, else a _Local
+
+ITEMS_PER_GRAPH = 5000  # files or pieces sent at a time, which keeps each graph far below Dask's size warning
+
+
+class Capacity(NamedTuple):
+    threads: int
+    thread_memory: float  # bytes for one task, on the worker that has least
+    total_memory: float
+    driver_memory: float
+
+
+class _Local(NamedTuple):
+    task: Task
+    inputs: Sequence["_Local"]
+
+
+def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+class Runner:
+    """`connect` is called when the first task is, so that bad input is refused before any cluster starts."""
+
+    def __init__(self, connect: Callable[[], "Client | None"], display: Display | None = None) -> None:
+        self._connect = connect
+        self._display = display
+        self._scattered: dict[int, tuple[TablePiece, Pending]] = {}
+
+    @classmethod
+    def on(cls, client: "Client | None") -> Self:
+        """Use this client, else the current one, else threads."""
+        if client is None and "distributed" in sys.modules:
+            try:
+                client = sys.modules["distributed"].Client.current()
+            except ValueError:
+                client = None
+        return cls(lambda: client)
+
+    @cached_property
+    def client(self) -> "Client | None":
+        return self._connect()
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        from distributed.system import MEMORY_LIMIT
+
+        if self.client is None:
+            return Capacity(CPU_COUNT, MEMORY_LIMIT / CPU_COUNT, MEMORY_LIMIT, MEMORY_LIMIT)
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        if not workers:  # an adaptive or queued cluster, whose workers are yet to come
+            return Capacity(CPU_COUNT, math.inf, math.inf, MEMORY_LIMIT)
+        threads = np.array([worker["nthreads"] for worker in workers])
+        memory = np.array([worker["memory_limit"] or math.inf for worker in workers])
+        return Capacity(int(threads.sum()), (memory / threads).min(), memory.sum(), MEMORY_LIMIT)
+
+    def watch(self, stage: str, rows: int) -> AbstractContextManager[Meter]:
+        return watch(self._display, self.client, stage, rows)
+
+    def map(self, name: str, functions: Sequence[Callable[..., Any]], parts: Sequence[Sequence[Any]]) -> list[Pending]:
+        """Start functions[i](parts[i]) for each i. A part is a list of pieces, or of other small descriptions.
+
+        The tasks depend on no shared key, which would draw them all to the worker that holds it. What their
+        functions have in common, such as the feature map, is pickled once for each graph.
+        """
+        if self.client is not None and isinstance(parts[0][0], TablePiece):
+            return self._submit(name, functions, [self._scatter(part) for part in parts], priority=0)
+        calls = [partial(function, part) for function, part in zip(functions, parts, strict=True)]
+        size = max(1, ITEMS_PER_GRAPH // max(map(len, parts)))
+        return [pending for group in in_groups(calls, size) for pending in self._submit(name, group, None, priority=0)]
+
+    def then(self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Sequence[Pending]]) -> list:
+        """Start functions[i] on the list of the results of inputs[i], ahead of further reading to free memory."""
+        return self._submit(name, functions, inputs, priority=1)
+
+    def reduce(
+        self, name: str, function: Callable[[list[Any]], Any], inputs: Sequence[Pending], fan_in: int
+    ) -> Pending:
+        """A tree that keeps the inputs' order, so the order in which they finish does not matter."""
+        while len(inputs) > 1:
+            groups = in_groups(inputs, fan_in)
+            inputs = self.then(name, [function] * len(groups), groups)
+        return inputs[0]
+
+    def gather(self, pending: Sequence[Pending]) -> list[Any]:
+        if self.client is not None:
+            return list(self.client.gather(list(pending)))
+        graph = {task.key: task for task in _tasks_behind(pending)}
+        return list(dask.threaded.get(graph, [local.task.key for local in pending]))
+
+    def _submit(
+        self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Any] | None, priority: int
+    ) -> list[Pending]:
+        keys = [f"{name}-{uuid.uuid4().hex}" for _ in functions]
+        if self.client is not None:
+            arguments = [] if inputs is None else [[list(group) for group in inputs]]
+            return list(self.client.map(_call, list(functions), *arguments, key=keys, priority=priority))
+        if inputs is None:
+            return [_Local(Task(key, function), ()) for key, function in zip(keys, functions, strict=True)]
+        return [
+            _Local(Task(key, function, List(*(TaskRef(local.task.key) for local in group))), group)
+            for key, function, group in zip(keys, functions, inputs, strict=True)
+        ]
+
+    def _scatter(self, pieces: Sequence[TablePiece]) -> list[Pending]:
+        """Rows in memory go to the workers directly, once for all the passes of a job."""
+        assert self.client is not None
+        for piece in pieces:
+            if id(piece) not in self._scattered:
+                self._scattered[id(piece)] = piece, self.client.scatter(piece, hash=False)
+        return [self._scattered[id(piece)][1] for piece in pieces]
+
+
+def _tasks_behind(pending: Sequence[_Local]) -> Iterator[Task]:
+    seen, stack = set(), list(pending)
+    while stack:
+        local = stack.pop()
+        if local.task.key not in seen:
+            seen.add(local.task.key)
+            stack.extend(local.inputs)
+            yield local.task

@@ -1,0 +1,28 @@
+"""Which rows are sampled: those whose hash of (seed, purpose, file name, row number) falls under their key's rate."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from osls_dask.backends.rows import HASH_RANGE, draw
+from osls_dask.lake.labels import Label
+from osls_dask.lake.piece import Batch
+
+
+def stable_hash(*parts: object) -> np.uint64:
+    return np.uint64(int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest(), "little"))
+
+
+def keys_of(batch: Batch, numbers: Mapping[Label | None, int], n_keys: int) -> np.ndarray:
+    """The number of each row's key, or n_keys for a row that is not wanted."""
+    table = np.array([numbers.get(label, n_keys) for label in batch.labels], np.uint32)
+    return np.full(batch.rows, table[0]) if len(table) == 1 else table.take(batch.codes)
+
+
+def draw_rows(stream: np.uint64, batch: Batch, keys: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the drawn rows, and for each 0 (sample A) or 1 (sample B)."""
+    thresholds = (np.append(np.minimum(rates, 1), 0) * HASH_RANGE).astype(np.uint64)
+    outcome = draw(stream, batch.first_row, keys, thresholds)
+    drawn = np.flatnonzero(outcome > 0)
+    return drawn, outcome[drawn] - 1

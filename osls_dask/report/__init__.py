@@ -1,0 +1,1 @@
+"""Results for people and programs: tables, JSON, CSV and Parquet."""

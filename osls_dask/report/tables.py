@@ -1,0 +1,82 @@
+"""Results and models for the terminal. Every cell is a Text, so that no label is ever read as markup."""
+
+import io
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+
+def plain(value: object, style: str = "") -> Text:
+    """The user's text, with control characters spelt out so that they cannot drive the terminal."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)), style)
+
+
+def as_text(view: RenderableType) -> str:
+    buffer = io.StringIO()
+    Console(file=buffer, width=100, color_system=None, force_jupyter=False).print(view)
+    return buffer.getvalue().rstrip()
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column(first, overflow="fold")
+    for heading in others:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = None) -> RenderableType:
+    """`result` is Result.to_dict(); `truth` is a generated lake's truth.json."""
+    settings, views = result["settings"], []
+    for entry in result["estimates"]:
+        dropped = f", {entry['rows_dropped']:,} dropped for missing values" if entry["rows_dropped"] else ""
+        kind = "closed set" if settings["closed_set"] else "open set"
+        heading = Text(f"{entry['rows']:,} rows{dropped}; {settings['weighting']} weighting, {kind}\n")
+        warnings = [plain(f"Warning ({w['code']}): {w['message']}", "yellow") for w in entry["warnings"]]
+        views.append(Group(heading, _shares_table(entry, settings["confidence"], truth), *warnings))
+    return Group(*views)
+
+
+def _shares_table(entry: Mapping[str, Any], confidence: float, truth: Mapping[str, Any] | None) -> Table:
+    table = _table("Class", "Share", f"{100 * confidence:g}% interval", *(["Truth"] if truth else []))
+    parts = [*entry["classes"], entry["unknown"]]
+    widest = max(part["high"] - part["low"] for part in parts)
+    digits = min(max(2, -math.floor(math.log10(max(widest, 1e-9))) - 1), 5)  # enough to show an interval's width
+    for part in parts:
+        cells = [f"{part['share']:.{digits}%}", f"{part['low']:.{digits}%} to {part['high']:.{digits}%}"]
+        if truth:
+            actual = {row.get("label"): row["share"] for row in (*truth["classes"], truth["unknown"])}
+            cells.append(f"{actual[part.get('label')]:.{digits}%}")
+        if "label" in part:
+            table.add_row(plain(part["label"]), *cells, end_section=part is parts[-2])
+        else:
+            table.add_row(Text("(unknown)"), *cells, style="bold")
+    return table
+
+
+def model_view(description: Mapping[str, Any]) -> RenderableType:
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="bold")
+    facts.add_column(overflow="fold")
+    inputs = description["inputs"]
+    first = inputs[0].get("uri", "a table in memory")
+    columns = [f"{c['name']} (a list of {c['length']})" if c["length"] else c["name"] for c in description["columns"]]
+    settings = {name: "mixture" if value is None else value for name, value in description["settings"].items()}
+    for name, value in {
+        "Model": f"format {description['format']}, feature map {description['fingerprint'][:12]}",
+        "Label": description["label"],
+        "Columns": ", ".join(columns),
+        "Settings": ", ".join(f"{name}={value}" for name, value in settings.items()),
+        "Source": f"{first} and {len(inputs) - 1:,} more files" if len(inputs) > 1 else first,
+        "Null labels": f"{description['rows_unlabelled']:,} rows",
+    }.items():
+        facts.add_row(name, plain(value))
+    classes = _table("Class", "Rows", "Sampled", "Dropped")
+    for entry in description["classes"]:
+        classes.add_row(plain(entry["label"]), *(f"{entry[n]:,}" for n in ("rows", "rows_sampled", "rows_dropped")))
+    return Group(facts, Text(), classes)
