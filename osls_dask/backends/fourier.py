@@ -10,11 +10,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from osls_dask.backends.jit import compiled, inlined
-from osls_dask.backends.vector import NARROW, WIDE, load_narrow, load_wide, multiply_add, nearest_integer, store
+from osls_dask.backends.vector import (
+    NARROW,
+    WIDE,
+    lane_sum,
+    load_narrow,
+    load_wide,
+    multiply_add,
+    nearest_integer,
+    store,
+)
 from osls_dask.backends.vector import zero_wide as zero
 from osls_dask.maths.feature_map import TILE_BASES, TILE_FEATURES, FourierBlock
 
-STRIP = 128  # rows
+STRIP = 256  # rows
 FLOAT32_RUN = 128 * NARROW  # rows between flushes to float64: a float32 lane adds up 128 terms at most
 
 # Minimax polynomials in r² for sin(2πr) / r and cos(2πr) on |r| ≤ ½, off by 1e-7 and 8e-7 at most.
@@ -148,10 +157,7 @@ def feature_sums(rows: np.ndarray, bounds: np.ndarray, bases: Bases) -> np.ndarr
                             waves[wave * STRIP + count : (wave + 1) * STRIP] = 0
                     _add_products(waves, lanes, tile)
             for product in range(width):
-                total = 0.0
-                for lane in range(NARROW):
-                    total += lanes[np.uintp(product * NARROW + lane)]
-                products[product] += total
+                products[product] += lane_sum(load_narrow(lanes, product * NARROW))
             lanes[:] = 0
         for pair in range(16 * tiles):  # one u with one v
             at = pair // 4 * 16 + pair % 4 * 2

@@ -8,36 +8,28 @@ from osls_dask.maths.feature_map import CLIP
 HASH_RANGE = 2**53  # a row is drawn when its hash, from 0 up to this, is below its key's threshold
 
 
-@inlined
-def _standard(value: float, centre: float, inverse_scale: float) -> np.float32:
-    # Centred in float64: in float32, an offset of 1e9 would swallow the data.
-    z: float = (np.float64(value) - centre) * inverse_scale
-    z = z if z < CLIP else CLIP
-    return np.float32(z if z > -CLIP else -CLIP)
-
-
 @compiled
 def standardise_column(values: np.ndarray, centre: float, inverse_scale: float, out: np.ndarray) -> bool:
-    """Write one column's standardised values, and say whether all were finite."""
-    bad = 0
+    """Write one column's standardised values. Return False if any is NaN or needs clipping, which is left undone."""
+    wild = np.uint32(0)
     for i in range(len(values)):
-        bad |= values[i] - values[i] != 0
-        out[i] = _standard(values[i], centre, inverse_scale)
-    return bad == 0
+        z = np.float32((np.float64(values[i]) - centre) * inverse_scale)  # float32 would lose the data to an offset
+        wild = np.uint32(wild | (not abs(z) <= np.float32(CLIP)))
+        out[i] = z
+    return not wild
 
 
 @compiled
 def standardise_lists(values: np.ndarray, centre: np.ndarray, inverse_scale: np.ndarray, out: np.ndarray) -> bool:
     """The same for a list column: `values` is (n, width), and `out` (width, at least n)."""
-    bad = 0
-    for start in range(0, len(values), 32):  # transposed in strips that stay in the cache
-        strip = values[start : start + 32]
+    tame, line = True, np.empty(256, values.dtype)
+    for start in range(0, len(values), len(line)):  # transposed in strips that stay in the cache
+        strip = values[start : start + len(line)]
         for j in range(values.shape[1]):
-            line = out[j, start:]
             for i in range(len(strip)):
-                bad |= strip[i, j] - strip[i, j] != 0
-                line[i] = _standard(strip[i, j], centre[j], inverse_scale[j])
-    return bad == 0
+                line[i] = strip[i, j]
+            tame &= standardise_column(line[: len(strip)], centre[j], inverse_scale[j], out[j, start:])
+    return tame
 
 
 @inlined

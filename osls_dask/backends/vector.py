@@ -115,6 +115,16 @@ def nearest_integer(_: Any, a: Any) -> Any:
     return a(a), _llvm_function("rint")
 
 
+@intrinsic
+def lane_sum(_: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), a.llvm])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{a.lanes}f32")
+        return builder.call(function, [ir.FloatType()(-0.0), values[0]], fastmath=("reassoc",))
+
+    return types.float32(a), emit
+
+
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return getattr(builder, instruction)(*_operands(context, builder, signature, values))

@@ -4,6 +4,7 @@ Pieces, and the batches within them, depend on the data alone. Tasks only bundle
 depends on the size of a task.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,8 +28,9 @@ class Batch(NamedTuple):
 
 
 def batch_rows(columns: Sequence[Column]) -> int:
-    """As many rows as keep a batch to a few megabytes."""
-    return int(np.clip(2**20 // max(1, sum(column.width for column in columns)), 1024, 65_536))
+    """A power of two that makes a batch about 10 MB of float32, or up to 32 MB when there are many columns to visit."""
+    width = max(1, sum(column.width for column in columns))
+    return 1 << int(math.log2(min(max(3e6 / width, min(8e6 / width, 8192)), 262_144)))
 
 
 @dataclass(frozen=True)

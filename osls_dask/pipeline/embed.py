@@ -11,7 +11,7 @@ from osls_dask.backends.rows import sort_by_key, standardise_column, standardise
 from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label
 from osls_dask.lake.piece import Batch, Piece, batch_rows
-from osls_dask.maths.feature_map import FeatureMap
+from osls_dask.maths.feature_map import CLIP, FeatureMap
 from osls_dask.maths.summary import Moments
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.sampling import draw_rows, keys_of, stable_hash
@@ -78,25 +78,27 @@ class _Embedder:
         return self.tally
 
     def _standardise(self, batch: Batch) -> list[int]:
-        """Fill self.rows, and return the columns that hold a value that is not finite."""
-        spoilt, start = [], 0
-        for index, values in enumerate(batch.values):
-            if values.ndim == 1:
-                finite = standardise_column(values, self.centre[start], self.inverse_scale[start], self.rows[start])
+        """Fill self.rows, and return the columns that may hold a value that is not finite."""
+        suspect, start = [], 0
+        for index, (column, values) in enumerate(zip(self.sweep.columns, batch.values, strict=True)):
+            at = slice(start, start + column.width)
+            if column.length:
+                tame = standardise_lists(values, self.centre[at], self.inverse_scale[at], self.rows[at])
             else:
-                at = slice(start, start + values.shape[1])
-                finite = standardise_lists(values, self.centre[at], self.inverse_scale[at], self.rows[at])
-            start += self.sweep.columns[index].width
-            if not finite:
-                spoilt.append(index)
-        return spoilt
+                tame = standardise_column(values, self.centre[start], self.inverse_scale[start], self.rows[start])
+            if not tame:
+                written = self.rows[at, : batch.rows]
+                np.clip(written, -CLIP, CLIP, out=written)
+                suspect.append(index)
+            start = at.stop
+        return suspect
 
-    def _drop(self, batch: Batch, spoilt: list[int], keys: np.ndarray) -> None:
+    def _drop(self, batch: Batch, suspect: list[int], keys: np.ndarray) -> None:
         """Count the rows with a missing value, and mark them in `keys` as not wanted."""
-        if not spoilt:
+        if not suspect:
             return
         wanted, dropped = keys < self.n_keys, np.zeros(batch.rows, bool)
-        for index in spoilt:
+        for index in suspect:
             missing = wanted & ~np.isfinite(batch.values[index]).reshape(batch.rows, -1).all(axis=1)
             self.tally.missing[index] += np.count_nonzero(missing)
             dropped |= missing
