@@ -24,6 +24,7 @@ from osls_dask.backends.vector import zero_wide as zero
 from osls_dask.maths.feature_map import TILE_BASES, TILE_FEATURES, FourierBlock
 
 STRIP = 256  # rows
+PANEL = 2 * WIDE  # rows that are projected together
 FLOAT32_RUN = 128 * NARROW  # rows between flushes to float64: a float32 lane adds up 128 terms at most
 
 # Minimax polynomials in r² for sin(2πr) / r and cos(2πr) on |r| ≤ ½, off by 1e-7 and 8e-7 at most.
@@ -67,14 +68,17 @@ def _polynomial(x: Any, c: tuple[float, ...]) -> Any:
 
 @inlined
 def _load_strip(rows: np.ndarray, start: int, count: int, strip: np.ndarray) -> None:
-    flat, stride = rows.reshape(-1), rows.shape[1]
-    for column in range(len(rows)):
+    """Lay the rows out as (STRIP / PANEL, d, PANEL), so that a panel is contiguous and its columns share the cache."""
+    flat, (d, stride) = rows.reshape(-1), rows.shape
+    for column in range(d):
         if count == STRIP:
-            for i in range(0, STRIP, WIDE):
-                store(strip, column * STRIP + i, load_wide(flat, column * stride + start + i))
+            for i in range(0, STRIP, PANEL):
+                source, sink = column * stride + start + i, i * d + column * PANEL
+                store(strip, sink, load_wide(flat, source))
+                store(strip, sink + WIDE, load_wide(flat, source + WIDE))
         else:
             for i in range(count):
-                strip[column * STRIP + i] = flat[column * stride + start + i]
+                strip[(i // PANEL * d + column) * PANEL + i % PANEL] = flat[column * stride + start + i]
 
 
 @inlined
@@ -82,13 +86,13 @@ def _make_waves(strip: np.ndarray, bases: Bases, tile: int, waves: np.ndarray) -
     """Wave 2j is the cosine of the tile's base frequency j, and wave 2j + 1 its sine."""
     starts, columns, turns, _ = bases
     # Two loops, because the first one's unpredictable length would stall the second one's long chains.
-    for j in range(TILE_BASES):
-        first, last = starts[tile * TILE_BASES + j], starts[tile * TILE_BASES + j + 1]
-        for i in range(0, STRIP, 2 * WIDE):
+    for i in range(0, STRIP, PANEL):
+        panel = i * (len(strip) // STRIP)
+        for j in range(TILE_BASES):
             left = right = zero()
-            for k in range(first, last):
-                left = multiply_add(load_wide(strip, columns[k] * STRIP + i), turns[k], left)
-                right = multiply_add(load_wide(strip, columns[k] * STRIP + i + WIDE), turns[k], right)
+            for k in range(starts[tile * TILE_BASES + j], starts[tile * TILE_BASES + j + 1]):
+                left = multiply_add(load_wide(strip, panel + columns[k] * PANEL), turns[k], left)
+                right = multiply_add(load_wide(strip, panel + columns[k] * PANEL + WIDE), turns[k], right)
             store(waves, 2 * j * STRIP + i, left - nearest_integer(left))
             store(waves, 2 * j * STRIP + i + WIDE, right - nearest_integer(right))
     for j in range(TILE_BASES):

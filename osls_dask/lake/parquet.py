@@ -58,7 +58,7 @@ class ParquetPiece(Piece):
                 read_dictionary=None if label is None else [label],
                 # By default pyarrow holds whole row groups. An object store is worth that when they are small.
                 pre_buffer=bool(self.location.store) and stored < PRE_BUFFER_BYTES,
-                buffer_size=1 << 20 if self.location.store and len(names) <= 64 else 1 << 16,
+                buffer_size=1 << 20 if self.location.store and len(names) <= 64 else 1 << 14,  # pages bypass it
                 page_checksum_verification=True,
             )
             rows = 0

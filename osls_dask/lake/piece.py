@@ -28,9 +28,9 @@ class Batch(NamedTuple):
 
 
 def batch_rows(columns: Sequence[Column]) -> int:
-    """A power of two that makes a batch about 10 MB of float32, or up to 32 MB when there are many columns to visit."""
+    """A power of two that makes a batch up to 16 MB of float32, or up to 32 MB when there are many columns to visit."""
     width = max(1, sum(column.width for column in columns))
-    return 1 << int(math.log2(min(max(3e6 / width, min(8e6 / width, 8192)), 262_144)))
+    return 1 << int(math.log2(min(max(4.2e6 / width, min(8e6 / width, 8192)), 262_144)))
 
 
 @dataclass(frozen=True)
