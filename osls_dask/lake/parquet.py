@@ -14,6 +14,7 @@ from osls_dask.lake.location import Location
 from osls_dask.lake.piece import PIECE_ROWS, Piece
 
 PRE_BUFFER_BYTES = 128 << 20
+TEXT = (pa.string(), pa.large_string())
 
 
 @contextmanager
@@ -47,15 +48,13 @@ class ParquetPiece(Piece):
     def _record_batches(self, names: list[str], label: str | None, size: int) -> Iterator[pa.RecordBatch]:
         with _reading(self.location) as stream:
             file = pq.ParquetFile(stream)
-            if label is not None and label in file.schema_arrow.names:
-                names = [*names, label]
-            else:
-                label = None
+            labels = [field for field in file.schema_arrow if field.name == label]  # none for a partition key
+            names = [*names, *(field.name for field in labels)]
             stored = sum(file.metadata.row_group(group).total_byte_size for group in self.row_groups)
             file = pq.ParquetFile(
                 stream,
                 metadata=file.metadata,
-                read_dictionary=None if label is None else [label],
+                read_dictionary=[field.name for field in labels if field.type in TEXT],
                 # By default pyarrow holds whole row groups. An object store is worth that when they are small.
                 pre_buffer=bool(self.location.store) and stored < PRE_BUFFER_BYTES,
                 buffer_size=1 << 20 if self.location.store and len(names) <= 64 else 1 << 14,  # pages bypass it

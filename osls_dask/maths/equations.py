@@ -33,11 +33,14 @@ class Equations:
 
     @classmethod
     def cross_fitted(cls, problem: Problem, weighted: Sequence[np.ndarray]) -> Self:
-        """M_A V_notA + M_B V_notB and M_A q_notA + M_B q_notB, halved, from each fold's Σ⁻¹ V."""
+        """The averages of M_A V_notA with M_B V_notB, and of M_A q_notA with M_B q_notB, from each fold's Σ⁻¹ V."""
         a, b = problem.folds
         (m_a, gram_a), (m_b, gram_b) = optimal_m(a.fitting_means, weighted[0]), optimal_m(b.fitting_means, weighted[1])
-        response, reading = m_a @ a.means + m_b @ b.means, m_a @ a.target.mean + m_b @ b.target.mean
-        return cls((m_a, m_b), (gram_a + gram_b) / 2, response / 2, reading / 2)
+        # About a half each, but exactly so that every row of the target counts the same.
+        part = a.target.rows / (a.target.rows + b.target.rows)
+        response = part * m_a @ a.means + (1 - part) * m_b @ b.means
+        reading = part * m_a @ a.target.mean + (1 - part) * m_b @ b.target.mean
+        return cls((m_a, m_b), (gram_a + gram_b) / 2, response, reading)
 
     @classmethod
     def from_covariances(cls, problem: Problem, covariances: Sequence[np.ndarray]) -> Self:

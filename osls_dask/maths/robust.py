@@ -20,7 +20,7 @@ FLOOR = 0.1  # of even shares, so that a class that seems absent still has a cov
 LADDER = (6.0, 3.5, 2.0, 1.0, 0.5)
 FREE_RUNGS = 3  # down to here, a rung is taken if its noise is small beside the unknown share
 NOISE_BUDGET = 0.1  # how small
-EVIDENCE = 3.0  # the standard errors by which a lower rung must reveal more unknown rows to be taken regardless
+EVIDENCE = 3.0  # standard errors: of an unknown share to leave the top rung, and of a gain in it to go on down
 
 
 class _Excess(NamedTuple):
@@ -104,6 +104,9 @@ def _fit_in_own_metric(equations: Equations, noise: Noise, closed_set: bool) -> 
 
 
 def _choose(rungs: list[_Rung]) -> int:
+    # Low rungs read a slight change in a class's shape as unknown rows, so they may sharpen a finding but not make one.
+    if rungs[0].unknown < EVIDENCE * rungs[0].deviation:
+        return 0
     chosen = 0
     while chosen + 1 < FREE_RUNGS and rungs[chosen + 1].deviation < NOISE_BUDGET * rungs[chosen].unknown:
         chosen += 1
