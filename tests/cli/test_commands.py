@@ -1,0 +1,114 @@
+"""The command, run as a process."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import osls_dask as osls
+from tests import oracle
+
+OSLS = [sys.executable, "-m", "osls_dask"]
+
+
+def run(*arguments, code=0, **env):
+    done = subprocess.run([*OSLS, *map(str, arguments)], capture_output=True, text=True, env={**os.environ, **env})
+    assert done.returncode == code, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def test_demo_on_its_own_cluster_listens_on_loopback_and_ends_quietly():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*OSLS, "demo", "--workers", "2"], **pipes) as process:
+        assert re.fullmatch(r"Dashboard: http://127\.0\.0\.1:\d+/status\n", process.stderr.readline())
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+        assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
+        table, errors = process.communicate()
+    assert (process.returncode, errors) == (0, "")
+    rows = np.array(re.findall(r"([\d.]+)% +[\d.]+% to [\d.]+% +([\d.]+)%", table), float)
+    assert len(rows) == 6
+    assert np.abs(rows[:, 0] - rows[:, 1]).max() < 0.3
+
+
+def test_generate_fit_inspect_and_estimate_on_a_running_scheduler(client, tmp_path):
+    attach, model = ("--scheduler", client.scheduler.address), tmp_path / "m.osls"
+    run("generate", tmp_path, "--rows", 40_000, "--classes", 3, "--columns", 4, *attach)
+    truth = json.loads((tmp_path / "truth.json").read_text())
+    assert len(pd.read_parquet(tmp_path / "target").drop_duplicates()) == 40_000
+    assert "already holds" in run("generate", tmp_path, code=2).stderr
+
+    options = ("--label", "label", "--columns", "x0,x1,x3", "--n-features", 100)
+    assert run("fit", tmp_path / "source", "-o", model, *options, *attach).stdout == ""
+    assert re.search(r"x0, x1, x3.*n_features=128.*class-2", run("inspect", model).stdout, re.S)
+    assert sum(c["rows"] for c in json.loads(run("inspect", model, "--format", "json").stdout)["classes"]) == 40_000
+
+    client.write_scheduler_file(tmp_path / "scheduler.json")
+    arguments = ("--format", "json", "-o", tmp_path / "r.csv", "--scheduler-file", tmp_path / "scheduler.json")
+    printed = json.loads(run("estimate", model, tmp_path / "target", *arguments).stdout)["estimates"][0]
+    shares = [part["share"] for part in (*printed["classes"], printed["unknown"])]
+    np.testing.assert_allclose(shares, [part["share"] for part in (*truth["classes"], truth["unknown"])], atol=0.015)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "r.csv")["share"], shares)
+
+
+def test_run_matches_the_library_and_shows_progress_on_a_terminal(client, lake, model):
+    ours, theirs = pty.openpty()
+    options = ["--label", "label", "--n-features", "128", "--weighting", "optimal", "--closed-set", "--format", "csv"]
+    env = {**os.environ, "DASK_SCHEDULER_ADDRESS": client.scheduler.address, "TERM": "xterm", "COLUMNS": "100"}
+    command = [*OSLS, "run", lake / "source", lake / "target", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
+        os.close(theirs)
+        screen = b""
+        with open(ours, "rb", buffering=0) as terminal:
+            try:
+                while chunk := terminal.read(4096):
+                    screen += chunk
+            except OSError:  # how Linux reports that the other end has closed
+                pass
+        printed = pd.read_csv(process.stdout)["share"]
+    assert re.search(rb"Reading the target.*100%.*rows/s.*left", screen)
+    expected = osls.estimate(model, lake / "target", weighting="optimal", closed_set=True)
+    np.testing.assert_allclose(printed, oracle.shares(expected), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run {lake}/source {lake}/[red] --label label", "[red] holds no data files"),
+        ("run {lake}/source {lake}/target --label kind", "'kind' is neither"),
+        ("run {lake}/source {lake}/target --label label -o r.txt", ".json, .csv or .parquet"),
+        ("run {lake}/source {lake}/target --label label --confidence 95", "confidence must be"),
+        ("run {lake}/source {lake}/target --label label --scheduler-file {lake}/none", "does not exist"),
+        ("fit {lake}/source --label label -o {lake}/none/m", "missing or read-only"),
+        ("estimate {lake}/source/part-0.parquet {lake}/target", "not an osls-dask model"),
+        ("demo --workers 1 --scheduler tcp://127.0.0.1:1", "only one"),
+        ("fit", "Missing argument"),
+    ],
+)
+def test_bad_input_exits_with_2_before_a_cluster_starts(lake, arguments, message):
+    done = run(*(word.format(lake=lake) for word in arguments.split()), code=2)
+    assert message in done.stderr
+    assert "Dashboard" not in done.stderr
+    assert done.stdout == ""
+
+
+def test_help_imports_nothing_heavy():
+    imported = set(re.findall(r"\| +(\w+)", run("run", "--help", PYTHONPROFILEIMPORTTIME="1").stderr))
+    assert "typer" in imported
+    assert not imported & {"numpy", "dask", "pyarrow", "numba", "pandas", "scipy", "sklearn"}
+
+
+def test_the_batch_script(client, lake, tmp_path):
+    script = Path(__file__).parents[2] / "pipelines" / "batch.py"
+    paths = [lake / "source", lake / "target", "label", tmp_path]
+    subprocess.run([sys.executable, script, *paths, "--scheduler", client.scheduler.address], check=True)
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "shares.parquet").share, [0.4, 0.25, 0.15, 0.2], atol=0.015)
+    assert osls.load(tmp_path / "model.osls").classes == ["ant", "bee", "cat"]

@@ -1,0 +1,44 @@
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+import osls_dask as osls
+from osls_dask.options import EstimateOptions, FitOptions
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_features": 0},
+        {"n_features": 64.5},
+        {"bandwidth": float("nan")},
+        {"kernel": "wavelet"},
+        {"seed": -1},
+        {"columns": ["a", "a"]},
+        {"covariance_rows": "most"},
+        {"max_missing": 2},
+        {"chunk_rows": 0},
+        {"weighting": "best"},
+        {"closed_set": "no"},
+        {"confidence": 95},
+    ],
+    ids=str,
+)
+def test_bad_values_are_named(options):
+    with pytest.raises(osls.InputError, match=f"{next(iter(options))} must be"):
+        osls.Quantifier(**options).fit(np.zeros((2, 1)), [0, 1])
+
+
+def test_an_option_of_the_other_stage_is_refused():
+    with pytest.raises(osls.InputError, match="no option 'weighting'"):
+        osls.fit("anywhere", "label", weighting="optimal")
+
+
+def test_values_are_normalised():
+    options = FitOptions(n_features=np.int64(65), columns="a,b", covariance_rows="500")
+    assert (options.n_features, options.columns, options.covariance_rows) == (128, ("a,b",), 500)
+
+
+def test_the_quantifier_takes_every_option():
+    assert osls.Quantifier().get_params() == asdict(FitOptions()) | asdict(EstimateOptions())
