@@ -1,0 +1,81 @@
+"""The costs that do not shrink as workers are added: planning, each task, each merge, and the solve.
+
+python benchmarks/overheads.py
+"""
+
+import os
+import tempfile
+import time
+import timeit
+import uuid
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from distributed import Client
+
+import osls_dask as osls
+from osls_dask.maths.estimate import estimate_shares
+from osls_dask.options import EstimateOptions
+from osls_dask.pipeline import summarise
+from osls_dask.pipeline.census import Census
+from osls_dask.pipeline.embed import Sweep
+from osls_dask.pipeline.estimate import open_target
+from osls_dask.pipeline.plan import Plan
+from osls_dask.pipeline.progress import Meter
+from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.tally import Tally, merge_tallies
+from osls_dask.store import ModelContents
+
+
+def planning(client: Client, model: ModelContents, rows: pd.DataFrame, root: Path) -> None:
+    for number in range(100_000):
+        if number % 50_000 == 0:  # a file can have only so many links
+            rows.to_parquet(original := root / f"_{number}")
+        os.link(original, root / f"part-{number:06}-{uuid.uuid4()}.c000.snappy.parquet")
+    runner, started = Runner.on(client), time.perf_counter()
+    target = open_target(runner, root, model.columns)
+    opened = time.perf_counter()
+    counts = Census.whole(target).counts
+    plan = Plan.make(counts, model.feature_map.n_inputs, model.feature_map.width, 50_000)
+    sweep = Sweep(model.feature_map, model.columns, None, {None: 0}, plan.rates, plan.in_place, 0)
+    # Ten files a task: the 10,000 tasks that the largest jobs get.
+    pending = summarise._start(runner, target, counts, plan, sweep, Meter(), 10 * len(rows))
+    print(f"100,000 files: listing and footers {opened - started:.1f} s, plan {time.perf_counter() - opened:.1f} s")
+    client.cancel(pending)
+
+
+def empty_tasks(client: Client) -> None:
+    runner, started = Runner.on(client), time.process_time()
+    runner.gather([runner.reduce("merge", sum, runner.map("task", [len] * 10_000, [[0]] * 10_000), 8)])
+    print(f"driver and scheduler: {(time.process_time() - started) / 10:.2f} ms of processor a map task, with merges")
+
+
+def main() -> None:
+    warnings.filterwarnings("error", "Sending large graph")
+    rng = np.random.default_rng(0)
+    labels = rng.integers(10, size=100_000)
+    rows = pd.DataFrame(2 * rng.normal(size=(10, 10))[labels] + rng.normal(size=(len(labels), 10))).add_prefix("x")
+    model = osls.fit(rows.assign(label=labels), "label")._contents
+    runner = Runner.on(None)
+    data = open_target(runner, rows, model.columns)
+    found = summarise.summarise(
+        runner, data, Census.whole(data), model.columns, model.feature_map, 0, EstimateOptions()
+    )
+    (target,) = found.by_key
+    for weighting in ("robust", "optimal"):
+        options = EstimateOptions(weighting=weighting)
+        seconds = timeit.repeat(lambda o=options: estimate_shares(range(10), model.summaries, target, o), number=1)
+        print(f"solve, 10 classes, {weighting}: {np.median(seconds):.2f} s")
+    tally = Tally.empty(10, 10, 512)
+    tally.samples = {slot: np.zeros((10, 25), np.float32) for slot in range(20)}
+    print(f"merge of 8 results of 10 classes: {timeit.timeit(lambda: merge_tallies([tally] * 8), number=1000):.2f} ms")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with tempfile.TemporaryDirectory() as folder, Client(n_workers=2, threads_per_worker=1, **loopback) as client:
+        empty_tasks(client)
+        planning(client, model, rows[:100], Path(folder))
+
+
+if __name__ == "__main__":
+    main()
