@@ -41,8 +41,8 @@ def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+def _reference(pending: Pending) -> TaskRef:
+    return TaskRef(pending.task.key) if isinstance(pending, _Local) else pending
 
 
 class Runner:
@@ -117,16 +117,15 @@ class Runner:
     def _submit(
         self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Any] | None, priority: int
     ) -> list[Pending]:
-        keys = [f"{name}-{uuid.uuid4().hex}" for _ in functions]
-        if self.client is not None:
-            arguments = [] if inputs is None else [[list(group) for group in inputs]]
-            return list(self.client.map(_call, list(functions), *arguments, key=keys, priority=priority))
-        if inputs is None:
-            return [_Local(Task(key, function), ()) for key, function in zip(keys, functions, strict=True)]
-        return [
-            _Local(Task(key, function, List(*(TaskRef(local.task.key) for local in group))), group)
-            for key, function, group in zip(keys, functions, inputs, strict=True)
+        stage = f"{name}-{uuid.uuid4().hex}"
+        tasks = [
+            Task(f"{stage}-{index:06}", function, *([] if inputs is None else [List(*map(_reference, inputs[index]))]))
+            for index, function in enumerate(functions)
         ]
+        if self.client is None:
+            return [_Local(task, () if inputs is None else inputs[index]) for index, task in enumerate(tasks)]
+        graph = {task.key: task for task in tasks}  # Client.map would hash every piece, which takes far longer
+        return list(self.client.get(graph, list(graph), sync=False, priority=priority))
 
     def _scatter(self, pieces: Sequence[TablePiece]) -> list[Pending]:
         """Rows in memory go to the workers directly, once for all the passes of a job."""
