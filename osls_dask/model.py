@@ -31,16 +31,13 @@ class Model:
 
     def _describe(self) -> dict[str, Any]:
         contents = self._contents
-        classes = zip(contents.labels, contents.summaries, contents.rows_dropped, strict=True)
+        classes = zip(contents.class_rows(), contents.summaries, strict=True)
         return {
             "kind": "model",
             "format": store.FORMAT,
             "label": contents.label,
             "columns": [column._asdict() for column in contents.columns],
-            "classes": [
-                {"label": label, "rows": summary.count, "rows_sampled": summary.sampled, "rows_dropped": dropped}
-                for label, summary, dropped in classes
-            ],
+            "classes": [entry | {"rows_sampled": summary.sampled} for entry, summary in classes],
             "rows_unlabelled": contents.rows_unlabelled,
             "fingerprint": contents.feature_map.fingerprint,
             "settings": contents.settings,

@@ -49,6 +49,8 @@ def _connect(options: ClusterOptions, stack: ExitStack) -> "Client":
 def _start_local(workers: int, stack: ExitStack) -> "Client":
     from distributed import Client, LocalCluster
 
+    # The scheduler shares the workers' cores here, so it and they sample their own stacks a tenth as often.
+    stack.enter_context(dask.config.set({"distributed.worker.profile.interval": "100ms"}))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port 8787 is already in use")  # Dask takes another, which is printed
         cluster = LocalCluster(

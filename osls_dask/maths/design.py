@@ -9,16 +9,34 @@ BANDWIDTH = 0.5  # the middle of the mixture, as a part of the median distance b
 SPREAD = 3.0  # each base frequency is scaled by SPREAD^U(−1, 1); the weighting then picks among the scales
 DENSE_PART = 0.25  # of the tiles; the frequencies of the others look at two columns each
 EVEN_PART = 0.25  # of the columns' weight is shared equally: an unknown class may differ where the known do not
+# Rows with more columns than there are base frequencies lose most of what sets the classes apart to any random
+# projection. So some of their frequencies lie along the differences of the classes' means.
+WIDE_COLUMNS = 64
+LEARNED_PART = 0.375  # of the tiles
 BINS = 16
 PAIRS = 4000
 
 
-def design_feature_map(rows: np.ndarray, classes: np.ndarray, options: FitOptions) -> FeatureMap:
-    """`rows` is (n, d) and finite, with about as many rows of each class."""
+def learns_directions(n_columns: int, options: FitOptions) -> bool:
+    return options.bandwidth is None and n_columns > WIDE_COLUMNS and options.n_features > TILE_FEATURES
+
+
+def design_feature_map(
+    rows: np.ndarray, classes: np.ndarray, options: FitOptions, set_aside: np.ndarray | None = None
+) -> FeatureMap:
+    """`rows` is (n, d) and finite, with about as many rows of each class.
+
+    Directions are learned only from the rows that `set_aside` marks, which must then stay out of the summaries:
+    along a direction that they shaped, they lie further apart than new rows would.
+    """
     rng = np.random.default_rng(options.seed)
     scaling, tiles = robust_scaling(rows), options.n_features // TILE_FEATURES
     if options.bandwidth is None:
-        bases = _mixture_bases(scaling(rows), classes, tiles, rng)
+        standardised = scaling(rows)
+        bases = _mixture_bases(standardised, classes, tiles, rng)
+        if set_aside is not None and len(np.unique(classes[set_aside])) > 1:
+            learned = round(LEARNED_PART * tiles)  # in the place of sparse tiles, which come first
+            bases[:learned] = _learned_bases(standardised[set_aside], classes[set_aside], learned, rng)
     else:  # ω ~ N(0, I/ℓ²) gives exp(−‖r‖²/2ℓ²), so u and v each take half of that variance
         bases = rng.normal(size=(tiles, TILE_BASES, rows.shape[1])) / (options.bandwidth * 2**0.5)
     return FeatureMap(scaling, (FourierBlock(bases),))
@@ -62,6 +80,21 @@ def _mixture_bases(rows: np.ndarray, classes: np.ndarray, tiles: int, rng: np.ra
     scales = SPREAD ** rng.uniform(-1, 1, (n_sparse + n_dense, 1))
     bases = np.vstack([sparse, dense]) * scales / (BANDWIDTH * _median_distance(rows, weights, rng) * 2**0.5)
     return bases.reshape(tiles, TILE_BASES, n_columns)
+
+
+def _learned_bases(rows: np.ndarray, classes: np.ndarray, tiles: int, rng: np.random.Generator) -> np.ndarray:
+    """Each is a random blend of the discriminants of a few classes, taken as if the columns were independent."""
+    rows = np.clip(rows, -10, 10)  # one wild value must not become a class's mean
+    present, classes = np.unique(classes, return_inverse=True)
+    means = np.stack([rows[classes == index].mean(axis=0) for index in range(len(present))])
+    discriminants = (means - means.mean(axis=0)) / ((rows - means[classes]).var(axis=0) + 0.1)
+    count = tiles * TILE_BASES
+    each = max(2, -(-len(present) // count))
+    picks = np.concatenate([rng.permutation(len(present)) for _ in range(-(-count * each // len(present)))])
+    bases = np.einsum("be,bed->bd", rng.normal(size=(count, each)), discriminants[np.resize(picks, (count, each))])
+    distances = np.maximum(2**0.5 * (rows @ bases.T).std(axis=0), 1e-6)
+    scales = SPREAD ** rng.uniform(-1, 1, count) / (BANDWIDTH * distances * 2**0.5)
+    return (bases * scales[:, None]).reshape(tiles, TILE_BASES, -1)
 
 
 def _information(column: np.ndarray, classes: np.ndarray) -> float:

@@ -49,11 +49,11 @@ def count_labels(runner: Runner, source: Dataset, label: str, chunk_rows: int | 
 
 
 def _count(label: str, meter: Meter, pieces: Sequence[Piece]) -> list[Counter[Label | None]]:
-    found: list[Counter[Label | None]] = [Counter() for _ in pieces]
-    for index, batch in meter.read(pieces, (), label):
-        counts = np.bincount(batch.codes)
+    found: dict[int, Counter[Label | None]] = {id(piece): Counter() for piece in pieces}
+    for piece, batch in meter.read(pieces, (), label):
+        counter, counts = found[id(piece)], np.bincount(batch.codes)
         for code in np.flatnonzero(counts):
-            found[index][batch.labels[code]] += int(counts[code])
-        if len(found[index]) > MAX_CLASSES:  # stop early on a column of ids
-            check_labels((value for value in found[index] if value is not None), label)
-    return found
+            counter[batch.labels[code]] += int(counts[code])
+        if len(counter) > MAX_CLASSES:  # stop early on a column of ids
+            check_labels((value for value in counter if value is not None), label)
+    return list(found.values())

@@ -14,7 +14,7 @@ from osls_dask.lake.piece import Batch, Piece, batch_rows
 from osls_dask.maths.feature_map import CLIP, FeatureMap
 from osls_dask.maths.summary import Moments
 from osls_dask.pipeline.progress import Meter
-from osls_dask.pipeline.sampling import draw_rows, keys_of, stable_hash
+from osls_dask.pipeline.sampling import Sampler, keys_of
 from osls_dask.pipeline.tally import Samples, Tally, join_samples
 
 HELD_BYTES = 16 << 20  # of sampled rows that wait in a task for their moments to be taken in place
@@ -28,16 +28,15 @@ class Sweep:
     columns: Sequence[Column]
     label: str | None
     numbers: dict[Label | None, int]  # the keys that this sweep covers, with their numbers among all keys
-    rates: np.ndarray  # (keys,): the chance that a row is sampled
+    sampler: Sampler  # draws the samples A and B
     in_place: np.ndarray  # (keys,): whether a sample is too large to send, and becomes moments where it is read
-    seed: int
+    aside: Sampler | None = None  # draws the rows that shaped the feature map
 
 
 def embed_chunk(sweep: Sweep, meter: Meter, pieces: Sequence[Piece]) -> Tally:
     embedder = _Embedder(sweep)
-    streams = [stable_hash(sweep.seed, "sample", piece.name) for piece in pieces]
-    for index, batch in meter.read(pieces, sweep.columns, sweep.label):
-        embedder.add(batch, streams[index])
+    for piece, batch in meter.read(pieces, sweep.columns, sweep.label):
+        embedder.add(piece, batch)
     return embedder.finish()
 
 
@@ -48,7 +47,7 @@ def sample_moments(feature_map: FeatureMap, parts: Sequence[Samples]) -> dict[in
 
 class _Embedder:
     def __init__(self, sweep: Sweep) -> None:
-        self.sweep, self.n_keys = sweep, len(sweep.rates)
+        self.sweep, self.n_keys = sweep, len(sweep.in_place)
         self.backend: Backend = CpuBackend(sweep.feature_map)
         self.tally = Tally.empty(self.n_keys, len(sweep.columns), sweep.feature_map.width)
         self.centre, self.inverse_scale = sweep.feature_map.scaling.centre.copy(), 1 / sweep.feature_map.scaling.scale
@@ -59,13 +58,15 @@ class _Embedder:
         self.drawn_bytes = 0
         self.samples: list[Samples] = []
 
-    def add(self, batch: Batch, stream: np.uint64) -> None:
+    def add(self, piece: Piece, batch: Batch) -> None:
         keys = keys_of(batch, self.sweep.numbers, self.n_keys)
         self._drop(batch, self._standardise(batch), keys)
+        if self.sweep.aside:
+            self._leave_out(self.sweep.aside.draw(piece, batch, keys)[0], keys, self.tally.set_aside)
         rows, bounds = self._group(keys)
         self.tally.sums += self.backend.sums(rows, bounds)
         self.tally.counts += np.diff(bounds)
-        drawn, halves = draw_rows(stream, batch, keys, self.sweep.rates)
+        drawn, halves = self.sweep.sampler.draw(piece, batch, keys)
         if len(drawn):
             self.drawn.append((2 * keys[drawn] + halves, self.rows.take(drawn, axis=1)))
             self.drawn_bytes += self.drawn[-1][1].nbytes
@@ -102,8 +103,11 @@ class _Embedder:
             missing = wanted & ~np.isfinite(batch.values[index]).reshape(batch.rows, -1).all(axis=1)
             self.tally.missing[index] += np.count_nonzero(missing)
             dropped |= missing
-        self.tally.dropped += np.bincount(keys[dropped], minlength=self.n_keys)
-        keys[dropped] = self.n_keys
+        self._leave_out(dropped, keys, self.tally.dropped)
+
+    def _leave_out(self, rows: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
+        counts += np.bincount(keys[rows], minlength=self.n_keys)
+        keys[rows] = self.n_keys
 
     def _group(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows in the order of their keys, and the bounds of each key."""

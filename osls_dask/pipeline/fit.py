@@ -7,7 +7,7 @@ import numpy as np
 from osls_dask.errors import InputError, listing
 from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
-from osls_dask.maths.design import design_feature_map
+from osls_dask.maths.design import design_feature_map, learns_directions
 from osls_dask.options import FitOptions
 from osls_dask.pipeline.census import count_labels
 from osls_dask.pipeline.opening import choose_columns, open_dataset
@@ -36,9 +36,11 @@ def fit_model(
             f"Raise n_features to {2 * len(labels):,} or more, or merge classes."
         )
     check_memory(runner.capacity, len(labels), options.n_features)
-    pilot = _usable(draw_pilot(runner, source, census, columns, options.seed), columns, options)
-    feature_map = design_feature_map(pilot.rows, pilot.classes, options)
-    found = summarise(runner, source, census, columns, feature_map, options.seed, options)
+    learning = learns_directions(sum(column.width for column in columns), options)
+    pilot, aside = draw_pilot(runner, source, census, columns, options.seed, set_aside=learning)
+    pilot = _usable(pilot, columns, options)
+    feature_map = design_feature_map(pilot.rows, pilot.classes, options, pilot.set_aside)
+    found = summarise(runner, source, census, columns, feature_map, options.seed, options, aside)
     summaries = [summary for summary in found.by_key if summary is not None and summary.sampled]
     if len(summaries) < len(labels):
         lost = [name for name, summary in zip(labels, found.by_key, strict=True) if summary not in summaries]
@@ -49,7 +51,9 @@ def fit_model(
     unlabelled = source.rows - int(census.counts.sum())
     settings = {name: value for name, value in asdict(options).items() if name not in ("columns", "chunk_rows")}
     inputs = source.identity(columns, label)
-    return ModelContents(label, columns, feature_map, labels, summaries, found.dropped, unlabelled, settings, inputs)
+    return ModelContents(
+        label, columns, feature_map, labels, summaries, found.dropped, found.set_aside, unlabelled, settings, inputs
+    )
 
 
 def _usable(pilot: Pilot, columns: tuple[Column, ...], options: FitOptions) -> Pilot:
@@ -59,4 +63,4 @@ def _usable(pilot: Pilot, columns: tuple[Column, ...], options: FitOptions) -> P
         starts = np.cumsum([0, *(column.width for column in columns[:-1])])
         by_column = np.logical_or.reduceat(missing, starts, axis=1).sum(axis=0)
         check_missing("source", len(usable), len(usable), columns, by_column, options)
-    return Pilot(pilot.rows[usable], pilot.classes[usable])
+    return Pilot(*(part[usable] for part in pilot))

@@ -4,44 +4,53 @@ It depends on the files and the seed alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.labels import Label
 from osls_dask.lake.piece import Piece
 from osls_dask.pipeline.census import Census
 from osls_dask.pipeline.chunks import bundle, chunk_loads, piece_rows
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
-from osls_dask.pipeline.sampling import draw_rows, keys_of, stable_hash
+from osls_dask.pipeline.sampling import Sampler, keys_of, stable_hash
 
 CLASS_ROWS = 4000  # the most that a class gives; fewer if the next two would be passed
 TOTAL_ROWS, TOTAL_VALUES = 60_000, 6_000_000
 LEAST_CLASS_ROWS = 25  # enough that the chance of drawing none is nil
 LEAST_PIECES, MOST_PIECES = 4, 256  # for each class
+SET_ASIDE, LEAST_TO_SET_ASIDE = 0.2, 50  # the largest part of a class, and the rows that it must have to give any
 
 
-@dataclass(frozen=True, eq=False)
-class Pilot:
+class Pilot(NamedTuple):
     rows: np.ndarray  # (n, d) float64, as in the files; some may not be finite
     classes: np.ndarray  # (n,)
+    set_aside: np.ndarray  # (n,): whether the row may shape the feature map, and so stays out of the summaries
 
 
-def draw_pilot(runner: Runner, source: Dataset, census: Census, columns: Sequence[Column], seed: int) -> Pilot:
+def draw_pilot(
+    runner: Runner, source: Dataset, census: Census, columns: Sequence[Column], seed: int, set_aside: bool
+) -> tuple[Pilot, Sampler | None]:
+    """The pilot, and what finds its set-aside rows again."""
     n_inputs = sum(column.width for column in columns)
     quota = np.clip(min(TOTAL_ROWS, TOTAL_VALUES // n_inputs) // len(census.keys), LEAST_CLASS_ROWS, CLASS_ROWS)
     chosen = _choose_pieces(source.pieces, census.counts, quota, seed)
-    rates = quota / census.counts[chosen].sum(axis=0)
-    pieces = [source.pieces[index] for index in chosen]
+    pieces, available = [source.pieces[index] for index in chosen], census.counts[chosen].sum(axis=0)
+    sampler, aside = Sampler(seed, "pilot", quota / available), None
+    spare = census.counts.sum(axis=0) >= LEAST_TO_SET_ASIDE
+    if set_aside and spare.sum() > 1:
+        rates = np.minimum(sampler.rates, SET_ASIDE * spare)
+        aside = replace(sampler, rates=rates, only=frozenset((piece.name, piece.first_row) for piece in pieces))
     rows = piece_rows(pieces)
     parts = [pieces[chunk] for chunk in bundle(chunk_loads(rows, n_inputs, runner.capacity.threads, None))]
     with runner.watch("Drawing the pilot", int(rows.sum())) as meter:
-        task = partial(_draw, Census(census.label, census.keys, census.counts[:0]), columns, rates, seed, meter)
-        drawn = runner.gather(runner.map("draw-pilot", [task] * len(parts), parts))
-    return _join(drawn)
+        task = partial(_draw, census.label, census.keys, columns, sampler, aside, meter)
+        return _join(runner.gather(runner.map("draw-pilot", [task] * len(parts), parts))), aside
 
 
 def _choose_pieces(pieces: Sequence[Piece], counts: np.ndarray, quota: int, seed: int) -> np.ndarray:
@@ -56,15 +65,22 @@ def _choose_pieces(pieces: Sequence[Piece], counts: np.ndarray, quota: int, seed
 
 
 def _draw(
-    census: Census, columns: Sequence[Column], rates: np.ndarray, seed: int, meter: Meter, pieces: Sequence[Piece]
+    label: str | None,
+    labels: Sequence[Label | None],
+    columns: Sequence[Column],
+    sampler: Sampler,
+    aside: Sampler | None,
+    meter: Meter,
+    pieces: Sequence[Piece],
 ) -> Pilot:
-    numbers, parts = {key: number for number, key in enumerate(census.keys)}, []
-    for index, batch in meter.read(pieces, columns, census.label):
+    numbers, parts = {value: number for number, value in enumerate(labels)}, []
+    for piece, batch in meter.read(pieces, columns, label):
         keys = keys_of(batch, numbers, len(numbers))
-        drawn, _ = draw_rows(stable_hash(seed, "pilot", pieces[index].name), batch, keys, rates)
-        parts.append(Pilot(np.column_stack([values[drawn] for values in batch.values]).astype(float), keys[drawn]))
+        drawn, _ = sampler.draw(piece, batch, keys)
+        rows = np.column_stack([values[drawn] for values in batch.values]).astype(float)
+        parts.append(Pilot(rows, keys[drawn], np.isin(drawn, aside.draw(piece, batch, keys)[0] if aside else [])))
     return _join(parts)
 
 
 def _join(parts: Sequence[Pilot]) -> Pilot:
-    return Pilot(np.concatenate([part.rows for part in parts]), np.concatenate([part.classes for part in parts]))
+    return Pilot(*map(np.concatenate, zip(*parts, strict=True)))

@@ -28,12 +28,12 @@ class Meter:
 
     def read(
         self, pieces: Sequence[Piece], columns: Sequence[Column], label: str | None
-    ) -> Iterator[tuple[int, Batch]]:
-        """The batches of a task's pieces, each with its piece's index, counted as they are used."""
+    ) -> Iterator[tuple[Piece, Batch]]:
+        """The batches of a task's pieces, each with its piece, counted as they are used."""
         task, done, due = f"{pieces[0].name}:{pieces[0].first_row}", 0, time.monotonic() + REPORT_SECONDS
-        for index, piece in enumerate(pieces):
+        for piece in pieces:
             for batch in piece.read(columns, label):
-                yield index, batch
+                yield piece, batch
                 done += batch.rows
                 if time.monotonic() > due:
                     self.report(task, done)

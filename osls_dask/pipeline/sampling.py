@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from osls_dask.backends.rows import HASH_RANGE, draw
 from osls_dask.lake.labels import Label
-from osls_dask.lake.piece import Batch
+from osls_dask.lake.piece import Batch, Piece
 
 
 def stable_hash(*parts: object) -> np.uint64:
@@ -20,9 +21,20 @@ def keys_of(batch: Batch, numbers: Mapping[Label | None, int], n_keys: int) -> n
     return np.full(batch.rows, table[0]) if len(table) == 1 else table.take(batch.codes)
 
 
-def draw_rows(stream: np.uint64, batch: Batch, keys: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the drawn rows, and for each 0 (sample A) or 1 (sample B)."""
-    thresholds = (np.append(np.minimum(rates, 1), 0) * HASH_RANGE).astype(np.uint64)
-    outcome = draw(stream, batch.first_row, keys, thresholds)
-    drawn = np.flatnonzero(outcome > 0)
-    return drawn, outcome[drawn] - 1
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """With the same seed and purpose, a lower rate draws a subset of the rows of a higher one."""
+
+    seed: int
+    purpose: str
+    rates: np.ndarray  # (keys,)
+    only: frozenset[tuple[str, int]] | None = None  # the names and first rows of the pieces to draw from
+
+    def draw(self, piece: Piece, batch: Batch, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the drawn rows, and for each 0 (sample A) or 1 (sample B)."""
+        if self.only is not None and (piece.name, piece.first_row) not in self.only:
+            return np.zeros(0, np.intp), np.zeros(0, np.uint8)
+        thresholds = (np.append(np.minimum(self.rates, 1), 0) * HASH_RANGE).astype(np.uint64)
+        outcome = draw(stable_hash(self.seed, self.purpose, piece.name), batch.first_row, keys, thresholds)
+        drawn = np.flatnonzero(outcome > 0)
+        return drawn, outcome[drawn] - 1

@@ -18,6 +18,7 @@ from osls_dask.pipeline.embed import Sweep, embed_chunk, sample_moments
 from osls_dask.pipeline.plan import BUNDLE_BYTES, Plan
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Pending, Runner, in_groups
+from osls_dask.pipeline.sampling import Sampler
 from osls_dask.pipeline.tally import Tally, merge_tallies, merge_totals, take_samples
 
 
@@ -25,6 +26,7 @@ from osls_dask.pipeline.tally import Tally, merge_tallies, merge_totals, take_sa
 class Summaries:
     by_key: list[KeySummary | None]  # None for a key with no usable row
     dropped: list[int]
+    set_aside: list[int]
 
 
 def summarise(
@@ -35,9 +37,10 @@ def summarise(
     feature_map: FeatureMap,
     seed: int,
     options: PassOptions,
+    aside: Sampler | None = None,
 ) -> Summaries:
     plan = Plan.make(census.counts, feature_map.n_inputs, feature_map.width, options.covariance_rows)
-    blank = Sweep(feature_map, columns, census.label, {}, plan.rates, plan.in_place, seed)
+    blank = Sweep(feature_map, columns, census.label, {}, Sampler(seed, "sample", plan.rates), plan.in_place, aside)
     tallies = []
     for keys in plan.sweeps:
         sweep = replace(blank, numbers={census.keys[key]: int(key) for key in keys})
@@ -47,10 +50,11 @@ def summarise(
         tally.add_moments(item for shard in moments for item in shard.items())
         tallies.append(tally)
     total = merge_tallies(tallies)
-    if (total.counts + total.dropped != census.counts.sum(axis=0)).any():
+    if (total.counts + total.dropped + total.set_aside != census.counts.sum(axis=0)).any():
         raise InputError(f"The {data.role} changed during the run. Run again when its files are complete.")
     check_missing(data.role, int(total.dropped.sum()), int(census.counts.sum()), columns, total.missing, options)
-    return Summaries([_finish(total, key) for key in range(len(census.keys))], total.dropped.tolist())
+    by_key = [_finish(total, key) for key in range(len(census.keys))]
+    return Summaries(by_key, total.dropped.tolist(), total.set_aside.tolist())
 
 
 def _start(

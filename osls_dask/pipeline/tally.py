@@ -18,6 +18,7 @@ Samples = dict[int, np.ndarray]  # for each slot, its standardised (d, n) rows i
 class Tally:
     counts: np.ndarray  # (keys,): rows used
     dropped: np.ndarray  # (keys,): rows with a missing value
+    set_aside: np.ndarray  # (keys,): rows that shaped the feature map
     missing: np.ndarray  # (columns,): the dropped rows in which each column was missing
     sums: np.ndarray  # (keys, D)
     samples: Samples  # on their way to the task that will take their moments
@@ -25,8 +26,8 @@ class Tally:
 
     @classmethod
     def empty(cls, n_keys: int, n_columns: int, width: int) -> Self:
-        counts, dropped, missing = (np.zeros(size, np.int64) for size in (n_keys, n_keys, n_columns))
-        return cls(counts, dropped, missing, np.zeros((n_keys, width)), {}, {})
+        counts, dropped, set_aside = np.zeros((3, n_keys), np.int64)
+        return cls(counts, dropped, set_aside, np.zeros(n_columns, np.int64), np.zeros((n_keys, width)), {}, {})
 
     def add_moments(self, more: Iterable[tuple[int, Moments]]) -> None:
         for slot, moments in more:
@@ -48,6 +49,7 @@ def merge_tallies(tallies: Sequence[Tally]) -> Tally:
     for tally in tallies:
         merged.counts += tally.counts
         merged.dropped += tally.dropped
+        merged.set_aside += tally.set_aside
         merged.missing += tally.missing
         merged.sums += tally.sums
         merged.add_moments(tally.moments.items())

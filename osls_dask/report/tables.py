@@ -76,7 +76,8 @@ def model_view(description: Mapping[str, Any]) -> RenderableType:
         "Null labels": f"{description['rows_unlabelled']:,} rows",
     }.items():
         facts.add_row(name, plain(value))
-    classes = _table("Class", "Rows", "Sampled", "Dropped")
+    classes = _table("Class", "Rows", "Sampled", "Set aside", "Dropped")
     for entry in description["classes"]:
-        classes.add_row(plain(entry["label"]), *(f"{entry[n]:,}" for n in ("rows", "rows_sampled", "rows_dropped")))
+        counts = (entry[name] for name in ("rows", "rows_sampled", "rows_set_aside", "rows_dropped"))
+        classes.add_row(plain(entry["label"]), *(f"{count:,}" for count in counts))
     return Group(facts, Text(), classes)

@@ -21,6 +21,7 @@ class ModelContents:
     labels: list[Label]
     summaries: list[KeySummary]  # one a label
     rows_dropped: list[int]  # for each label, the rows with a missing value
+    rows_set_aside: list[int]  # for each label, the rows that shaped the feature map and are in no summary
     rows_unlabelled: int
     settings: dict[str, Any]  # the options of the fit
     inputs: list[dict[str, Any]]
@@ -29,15 +30,21 @@ class ModelContents:
     def seed(self) -> int:
         return int(self.settings["seed"])
 
+    def class_rows(self) -> list[dict[str, Any]]:
+        parts = zip(self.labels, self.summaries, self.rows_dropped, self.rows_set_aside, strict=True)
+        return [
+            {"label": label, "rows": summary.count, "rows_dropped": dropped, "rows_set_aside": set_aside}
+            for label, summary, dropped, set_aside in parts
+        ]
+
 
 def write_model(model: ModelContents, path: PathLike) -> None:
     arrays = {f"scaling/{name}": array for name, array in arrays_of(model.feature_map.scaling).items()}
     for i, block in enumerate(model.feature_map.blocks):
         arrays |= {f"blocks/{i}/{name}": array for name, array in arrays_of(block).items()}
     classes = []
-    for i, (label, summary, dropped) in enumerate(zip(model.labels, model.summaries, model.rows_dropped, strict=True)):
-        counts = [sample.count for sample in summary.samples]
-        classes.append({"label": label, "rows": summary.count, "rows_dropped": dropped, "sample_rows": counts})
+    for i, (entry, summary) in enumerate(zip(model.class_rows(), model.summaries, strict=True)):
+        classes.append(entry | {"sample_rows": [sample.count for sample in summary.samples]})
         arrays |= {f"classes/{i}/total": summary.total, f"classes/{i}/held_out": summary.held_out}
         for half, sample in zip("ab", summary.samples, strict=True):
             arrays |= {f"classes/{i}/{half}/mean": sample.mean, f"classes/{i}/{half}/covariance": sample.covariance}
@@ -70,6 +77,7 @@ def read_model(path: PathLike) -> ModelContents:
             [entry["label"] for entry in classes],
             [_read_summary(archive, f"classes/{i}", entry, feature_map.width) for i, entry in enumerate(classes)],
             [entry["rows_dropped"] for entry in classes],
+            [entry["rows_set_aside"] for entry in classes],
             manifest["rows_unlabelled"],
             manifest["settings"],
             manifest["inputs"],

@@ -22,7 +22,7 @@ from tests import oracle
 def test_the_pilot_is_bounded_and_holds_a_class_that_only_the_last_rows_have():
     runner = Runner.on(None)
     source = open_dataset(runner, oracle.table([1_500_000, 5000, 2]), "source", None)
-    drawn = pilot.draw_pilot(runner, source, count_labels(runner, source, "label", None), [Column("a")], 0)
+    drawn, _ = pilot.draw_pilot(runner, source, count_labels(runner, source, "label", None), [Column("a")], 0, False)
     assert np.bincount(drawn.classes) == pytest.approx([pilot.CLASS_ROWS, pilot.CLASS_ROWS, 2], rel=0.06)
 
 
