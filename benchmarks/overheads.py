@@ -25,6 +25,7 @@ from osls_dask.pipeline.estimate import open_target
 from osls_dask.pipeline.plan import Plan
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.sampling import Sampler
 from osls_dask.pipeline.tally import Tally, merge_tallies
 from osls_dask.store import ModelContents
 
@@ -39,11 +40,12 @@ def planning(client: Client, model: ModelContents, rows: pd.DataFrame, root: Pat
     opened = time.perf_counter()
     counts = Census.whole(target).counts
     plan = Plan.make(counts, model.feature_map.n_inputs, model.feature_map.width, 50_000)
-    sweep = Sweep(model.feature_map, model.columns, None, {None: 0}, plan.rates, plan.in_place, 0)
+    sweep = Sweep(model.feature_map, model.columns, None, {None: 0}, Sampler(0, "sample", plan.rates), plan.in_place)
     # Ten files a task: the 10,000 tasks that the largest jobs get.
     pending = summarise._start(runner, target, counts, plan, sweep, Meter(), 10 * len(rows))
     print(f"100,000 files: listing and footers {opened - started:.1f} s, plan {time.perf_counter() - opened:.1f} s")
-    client.cancel(pending)
+    total = runner.gather(pending)[0]
+    print(f"  {total.counts.sum():,} rows embedded {time.perf_counter() - opened:.0f} s after the plan was begun")
 
 
 def empty_tasks(client: Client) -> None:

@@ -1,7 +1,7 @@
-"""Time, peak memory and error at the edges: many rows, one huge row group, wide rows, many classes, many files.
+"""Time, peak memory and error at the edges: many rows, one huge row group, wide rows, many classes.
 
     python benchmarks/scale.py rows [--rows 1000000000] [--columns 10]   (4 bytes a value of disk)
-    python benchmarks/scale.py group | shapes | files
+    python benchmarks/scale.py group | shapes
 
 Everything runs as `osls` commands on two workers, in the folder for temporary files (set TMPDIR to move it).
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import Run, links, osls
+from measure import Run, osls
 
 
 def error(run: Run, lake: Path) -> str:
@@ -86,20 +86,9 @@ def shapes(root: Path) -> None:
         estimate(name, lake, lake / "target")
 
 
-def many_files(root: Path) -> None:
-    osls("generate", root, "--rows", 100, "--source-rows", 50_000)
-    fit("", root)
-    (root / "many").mkdir()
-    for number in range(2):  # a file can have only so many links
-        copy = root / "many" / f"_{number}"
-        copy.write_bytes((root / "target" / "part-00000.parquet").read_bytes())
-        links(copy, 50_000).rename(root / "many" / str(number))
-    estimate("100,000 files of 100 rows", root, root / "many", whole=False)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", choices=["rows", "group", "shapes", "files"])
+    parser.add_argument("study", choices=["rows", "group", "shapes"])
     parser.add_argument("--rows", type=int, default=10**9)
     parser.add_argument("--columns", type=int, default=10)
     args = parser.parse_args()
@@ -107,4 +96,4 @@ if __name__ == "__main__":
         if args.study == "rows":
             many_rows(Path(folder), args.rows, args.columns)
         else:
-            {"group": one_row_group, "shapes": shapes, "files": many_files}[args.study](Path(folder))
+            {"group": one_row_group, "shapes": shapes}[args.study](Path(folder))

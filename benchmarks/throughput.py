@@ -3,7 +3,7 @@
     python benchmarks/throughput.py [--columns 10]
 
 Every job is a whole process on a local cluster, run on a small and on a large input. Its rate is the extra rows
-over the extra time, which leaves out start-up.
+over the extra time, which leaves out start-up. The jobs take turns, and each time is the best of the repeats.
 """
 
 import argparse
@@ -18,18 +18,26 @@ from distributed import Client
 from measure import Run, links, measure, osls
 
 FILE_ROWS, CLASSES = 4_000_000, 10
+RATIOS = [
+    ("estimate, 2", "NumPy, 2"),
+    ("estimate, 2", "decode, 2"),
+    ("fit, 2", "estimate, 2"),
+    ("estimate, 2", "estimate, 1"),
+    ("decode, 2", "decode, 1"),
+]
 
 
 def plain_task(path: str, embed: bool) -> float:
     """Decode a file; with `embed`, also sum 512 Fourier features in float32, in blocks that fit the cache."""
     file, total = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 14), 0.0
     frequencies = np.random.default_rng(0).standard_normal((len(file.schema), 256), np.float32)
+    phases, waves = np.empty((2, 256, 256), np.float32)
     for batch in file.iter_batches(262_144, use_threads=False):
         if embed:
             rows = np.stack([column.to_numpy() for column in batch.columns], axis=1)
             for start in range(0, len(rows), 256):
-                phases = rows[start : start + 256] @ frequencies
-                total += np.cos(phases).sum(axis=0) + np.sin(phases, out=phases).sum(axis=0)
+                np.matmul(rows[start : start + 256], frequencies, out=phases)  # FILE_ROWS is a multiple of 256
+                total += np.cos(phases, out=waves).sum(axis=0) + np.sin(phases, out=waves).sum(axis=0)
     return total
 
 
@@ -49,16 +57,9 @@ def write_files(root: Path, n_columns: int) -> tuple[Path, Path]:
     return root / "source", root / "target"
 
 
-def main(n_columns: int, root: Path) -> None:
+def main(n_columns: int, repeats: int, root: Path) -> None:
     source, target = write_files(root, n_columns)
     osls("fit", source, "--label", "label", "-o", root / "model")
-
-    def rate(name: str, job: Callable[[Path], Run], file: Path, extra_files: int) -> float:
-        extra_files = max(4, extra_files * 10 // n_columns // 2 * 2)
-        small, large = (job(links(file, count)) for count in (4, 4 + extra_files))
-        found = extra_files * FILE_ROWS / (large.seconds - small.seconds) / 1e6
-        print(f"{name:22}{found:6.1f} M rows/s; {4 * FILE_ROWS:,} rows from a cold start: {small}", flush=True)
-        return found
 
     def plain(kind: str, workers: int) -> Callable[[Path], Run]:
         return lambda folder: measure(__file__, "--plain", kind, workers, folder)
@@ -66,22 +67,35 @@ def main(n_columns: int, root: Path) -> None:
     def estimate(workers: int) -> Callable[[Path], Run]:
         return lambda folder: osls("estimate", root / "model", folder, workers=workers)
 
-    numpy = rate("NumPy, 2 workers", plain("numpy", 2), target, 8)
-    decode = [rate(f"decode, {n} workers", plain("decode", n), target, 80 * n) for n in (1, 2)]
-    product = [rate(f"estimate, {n} workers", estimate(n), target, 50 * n) for n in (1, 2)]
-    fit = rate("fit, 2 workers", lambda folder: osls("fit", folder, "--label", "label", "-o", root / "m"), source, 25)
-    print(f"estimate: {product[1] / numpy:.1f} times NumPy, {product[1] / decode[1]:.0%} of decoding")
-    print(f"fit: {fit / product[1]:.0%} of estimate")
-    print(f"two workers over one: estimate {product[1] / product[0]:.2f}, decode {decode[1] / decode[0]:.2f}")
+    jobs = {  # how to run it, on which file, and how many more files the large input has at 10 columns
+        "NumPy, 2": (plain("numpy", 2), target, 6),
+        "decode, 1": (plain("decode", 1), target, 70),
+        "decode, 2": (plain("decode", 2), target, 140),
+        "estimate, 1": (estimate(1), target, 40),
+        "estimate, 2": (estimate(2), target, 80),
+        "fit, 2": (lambda folder: osls("fit", folder, "--label", "label", "-o", root / "m"), source, 26),
+    }
+    extra = {name: max(2, files * 5 // n_columns * 2) for name, (_, _, files) in jobs.items()}
+    rounds = [
+        [[job(links(file, count)).seconds for count in (2, 2 + extra[name])] for name, (job, file, _) in jobs.items()]
+        for _ in range(repeats)
+    ]
+    rates = {}
+    for name, (small, large) in zip(jobs, np.min(rounds, axis=0), strict=True):
+        rates[name] = extra[name] * FILE_ROWS / (large - small) / 1e6
+        print(f"{name:>11} workers: {rates[name]:5.1f} M rows/s; {2 * FILE_ROWS:,} rows from cold: {small:.1f} s")
+    for top, bottom in RATIOS:
+        print(f"{top} over {bottom}: {rates[top] / rates[bottom]:.2f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--columns", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--plain", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.plain:
         plain_job(*args.plain)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            main(args.columns, Path(folder))
+            main(args.columns, args.repeats, Path(folder))
