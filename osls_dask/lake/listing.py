@@ -14,9 +14,9 @@ from osls_dask.lake.location import Location, PathLike
 
 # Read as plain Parquet, these tables would count their overwritten and deleted rows too.
 TABLE_FORMATS = {
-    "Delta": re.compile(r"(^|/)_delta_log(/|$)"),
-    "Hudi": re.compile(r"(^|/)\.hoodie(/|$)"),
-    "Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json"),
+    "Delta": re.compile(r"/_delta_log(/|$)"),
+    "Hudi": re.compile(r"/\.hoodie(/|$)"),
+    "Iceberg": re.compile(r"/metadata/[^/]*\.metadata\.json"),
 }
 
 
@@ -61,14 +61,17 @@ def _expand(location: Location, role: str) -> tuple[str, list[fs.FileInfo]]:
         raise InputError(f"The {role} {location} does not exist. Check the path.")
     fixed = is_glob.index(True) if any(is_glob) else len(parts)
     root, pattern = "/".join(parts[:fixed]) or "/", parts[fixed:]
-    skip, files = len(root.rstrip("/")) + 1, []
-    for entry in location.filesystem.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True)):
-        below = entry.path[skip:]
-        if not _matches(below.split("/"), pattern):
-            continue
-        _refuse_table_format(below, location)
-        if entry.type == fs.FileType.File and entry.size and _is_data(below):
-            files.append(entry)
+    skip = len(root.rstrip("/")) + 1
+    entries = location.filesystem.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+    files = [
+        entry
+        for entry in entries
+        if entry.is_file
+        and entry.size
+        and _is_data(entry.path[skip:])
+        and _matches(entry.path[skip:].split("/"), pattern)
+    ]
+    _refuse_table_formats(entries, files)
     if not files:
         raise InputError(f"The {role} {location} holds no data files. Check the path, and that the data is written.")
     return root, files
@@ -90,10 +93,11 @@ def _is_data(path: str) -> bool:
     return not (hidden or name.startswith(("_", ".")) or name.endswith(("_$folder$", ".crc")))
 
 
-def _refuse_table_format(path: str, location: Location) -> None:
+def _refuse_table_formats(entries: Sequence[fs.FileInfo], files: Sequence[fs.FileInfo]) -> None:
     for name, marker in TABLE_FORMATS.items():
-        if marker.search(path):
-            raise InputError(
-                f"{location} holds a table in the {name} format, whose folder keeps deleted rows too. "
-                "Ask the table's own library for its current files, and pass those as a list of paths in Python."
-            )
+        for table in {entry.path[: found.start()] for entry in entries if (found := marker.search(entry.path))}:
+            if any(file.path.startswith(f"{table}/") for file in files):
+                raise InputError(
+                    f"{table} is a table in the {name} format, whose folder keeps deleted rows too. "
+                    "Ask the table's own library for its current files, and pass those as a list of paths in Python."
+                )

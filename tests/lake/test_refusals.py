@@ -73,5 +73,7 @@ def test_table_formats_are_not_read_as_plain_parquet(tmp_path, marker):
     SOURCE.to_parquet(tmp_path / "1.parquet")
     (tmp_path / marker).parent.mkdir()
     (tmp_path / marker).write_text("{}")
-    with pytest.raises(osls.InputError, match="current files"):
-        osls.fit(tmp_path, "label")
+    for source in (tmp_path, tmp_path / "*.parquet"):
+        with pytest.raises(osls.InputError, match="current files"):
+            osls.fit(source, "label")
+    assert osls.fit([tmp_path / "1.parquet"], "label", n_features=64).classes == ["ant", "bee", "cat"]
