@@ -37,6 +37,19 @@ class _Local(NamedTuple):
     inputs: Sequence["_Local"]
 
 
+class _Call:
+    """A task's function under its unique key. Left to itself, Dask would hash every piece that the function holds."""
+
+    def __init__(self, key: str, function: Callable[..., Any]) -> None:
+        self.key, self.function = key, function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def __dask_tokenize__(self) -> str:
+        return self.key
+
+
 def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
@@ -118,13 +131,12 @@ class Runner:
         self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Any] | None, priority: int
     ) -> list[Pending]:
         stage = f"{name}-{uuid.uuid4().hex}"
-        tasks = [
-            Task(f"{stage}-{index:06}", function, *([] if inputs is None else [List(*map(_reference, inputs[index]))]))
-            for index, function in enumerate(functions)
-        ]
+        calls = [_Call(f"{stage}-{index:06}", function) for index, function in enumerate(functions)]
+        arguments = [()] * len(calls) if inputs is None else [(List(*map(_reference, group)),) for group in inputs]
+        tasks = [Task(call.key, call, *rest) for call, rest in zip(calls, arguments, strict=True)]
         if self.client is None:
             return [_Local(task, () if inputs is None else inputs[index]) for index, task in enumerate(tasks)]
-        graph = {task.key: task for task in tasks}  # Client.map would hash every piece, which takes far longer
+        graph = {task.key: task for task in tasks}
         return list(self.client.get(graph, list(graph), sync=False, priority=priority))
 
     def _scatter(self, pieces: Sequence[TablePiece]) -> list[Pending]:
