@@ -41,6 +41,9 @@ class Moments:
     def empty(cls, width: int) -> Self:
         return cls(0, np.zeros(width), np.zeros(packed_size(width)))
 
+    def __sizeof__(self) -> int:
+        return self.mean.nbytes + self.covariance.nbytes
+
     def __add__(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together, by Chan's update."""
         if not (self.count and other.count):

@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from dask.sizeof import sizeof
 
 import osls_dask as osls
 from osls_dask.lake.columns import Column
@@ -24,6 +25,11 @@ def test_the_pilot_is_bounded_and_holds_a_class_that_only_the_last_rows_have():
     source = open_dataset(runner, oracle.table([1_500_000, 5000, 2]), "source", None)
     drawn, _ = pilot.draw_pilot(runner, source, count_labels(runner, source, "label", None), [Column("a")], 0, False)
     assert np.bincount(drawn.classes) == pytest.approx([pilot.CLASS_ROWS, pilot.CLASS_ROWS, 2], rel=0.06)
+
+
+def test_dask_knows_what_covariances_weigh(model):
+    moments = model._contents.summaries[0].samples[0]
+    assert sizeof({0: moments}) > moments.covariance.nbytes
 
 
 def test_tasks_grow_rather_than_multiply():
