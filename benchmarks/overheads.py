@@ -50,7 +50,7 @@ def planning(client: Client, model: ModelContents, rows: pd.DataFrame, root: Pat
 
 def empty_tasks(client: Client) -> None:
     runner, started = Runner.on(client), time.process_time()
-    runner.gather([runner.reduce("merge", sum, runner.map("task", [len] * 10_000, [[0]] * 10_000), 8)])
+    runner.gather([runner.reduce("merge", sum, runner.map("task", len, [[0]] * 10_000), 8)])
     print(f"driver and scheduler: {(time.process_time() - started) / 10:.2f} ms of processor a map task, with merges")
 
 

@@ -31,7 +31,6 @@ class FourierBlock:
     """
 
     kind: ClassVar[str] = "fourier"
-    shiftable: ClassVar[bool] = True  # moving every row by t turns each (cos, sin) pair by ω·t
 
     bases: np.ndarray  # (tiles, 8, d), in radians per standardised unit
 

@@ -35,7 +35,7 @@ def count_labels(runner: Runner, source: Dataset, label: str, chunk_rows: int | 
         loads = chunk_loads(piece_rows(source.pieces), 1, runner.capacity.threads, chunk_rows)
         parts = [source.pieces[chunk] for chunk in bundle(loads if chunk_rows else loads / 2)]
         with runner.watch("Counting labels", source.rows) as meter:
-            chunks = runner.gather(runner.map("count-labels", [partial(_count, label, meter)] * len(parts), parts))
+            chunks = runner.gather(runner.map("count-labels", partial(_count, label, meter), parts))
         found = [counter for chunk in chunks for counter in chunk]
     else:
         found = [Counter({piece.partition(label): piece.rows}) for piece in source.pieces]

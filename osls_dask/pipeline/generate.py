@@ -50,7 +50,7 @@ def generate_lake(runner: Runner, folder: PathLike, options: GenerateOptions) ->
     ]
     with runner.watch("Writing the lake", sum(sizes.values())) as meter:
         task = partial(_write, lake, meter)
-        counts = runner.gather(runner.map("generate", [task] * len(files), [[file] for file in files]))
+        counts = runner.gather(runner.map("generate", task, [[file] for file in files]))
     *known, unknown = np.array(counts)[[file.role == "target" for file in files]].sum(axis=0).tolist()
     truth = {
         "rows": options.rows,

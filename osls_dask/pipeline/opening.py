@@ -26,7 +26,7 @@ def open_dataset(runner: Runner, data: object, role: str, wanted: Iterable[str] 
     groups = in_groups(files, REMOTE_FOOTERS if files[0].location.store else LOCAL_FOOTERS)
     if len(groups) == 1:
         return Dataset.from_footers(role, files, [read_footers(files)])
-    footers = runner.gather(runner.map("read-footers", [read_footers] * len(groups), groups))
+    footers = runner.gather(runner.map("read-footers", read_footers, groups))
     return Dataset.from_footers(role, files, footers)
 
 
@@ -51,7 +51,7 @@ def _list_length(runner: Runner, source: Dataset, name: str) -> int | None:
     if not any(pa.types.is_nested(kind) for kind in kinds):
         return None
     for pieces in in_groups(source.pieces, 16):
-        if length := runner.gather(runner.map("measure-lists", [partial(_first_length, name)], [pieces]))[0]:
+        if length := runner.gather(runner.map("measure-lists", partial(_first_length, name), [pieces]))[0]:
             return int(length)
     raise InputError(f"Column {name!r} of the source holds only empty or null lists. Choose others with columns.")
 

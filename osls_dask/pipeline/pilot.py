@@ -50,7 +50,7 @@ def draw_pilot(
     parts = [pieces[chunk] for chunk in bundle(chunk_loads(rows, n_inputs, runner.capacity.threads, None))]
     with runner.watch("Drawing the pilot", int(rows.sum())) as meter:
         task = partial(_draw, census.label, census.keys, columns, sampler, aside, meter)
-        return _join(runner.gather(runner.map("draw-pilot", [task] * len(parts), parts))), aside
+        return _join(runner.gather(runner.map("draw-pilot", task, parts))), aside
 
 
 def _choose_pieces(pieces: Sequence[Piece], counts: np.ndarray, quota: int, seed: int) -> np.ndarray:

@@ -96,15 +96,15 @@ class Runner:
     def watch(self, stage: str, rows: int) -> AbstractContextManager[Meter]:
         return watch(self._display, self.client, stage, rows)
 
-    def map(self, name: str, functions: Sequence[Callable[..., Any]], parts: Sequence[Sequence[Any]]) -> list[Pending]:
-        """Start functions[i](parts[i]) for each i. A part is a list of pieces, or of other small descriptions.
+    def map(self, name: str, function: Callable[..., Any], parts: Sequence[Sequence[Any]]) -> list[Pending]:
+        """Start function(part) for each part. A part is a list of pieces, or of other small descriptions.
 
-        The tasks depend on no shared key, which would draw them all to the worker that holds it. What their
-        functions have in common, such as the feature map, is pickled once for each graph.
+        The tasks depend on no shared key, which would draw them all to the worker that holds it. What the
+        function holds, such as the feature map, is pickled once for each graph.
         """
         if self.client is not None and isinstance(parts[0][0], TablePiece):
-            return self._submit(name, functions, [self._scatter(part) for part in parts], priority=0)
-        calls = [partial(function, part) for function, part in zip(functions, parts, strict=True)]
+            return self._submit(name, [function] * len(parts), [self._scatter(part) for part in parts], priority=0)
+        calls = [partial(function, part) for part in parts]
         size = max(1, ITEMS_PER_GRAPH // max(map(len, parts)))
         return [pending for group in in_groups(calls, size) for pending in self._submit(name, group, None, priority=0)]
 

@@ -66,7 +66,7 @@ def _start(
     loads = chunk_loads(piece_rows(pieces), sweep.feature_map.n_inputs, runner.capacity.threads, chunk_rows)
     chunks = bundle(np.maximum(loads, routed.sum(axis=1) / BUNDLE_BYTES))
     task = partial(embed_chunk, sweep, meter)
-    tallies = runner.map(f"embed-{data.role}", [task] * len(chunks), [pieces[chunk] for chunk in chunks])
+    tallies = runner.map(f"embed-{data.role}", task, [pieces[chunk] for chunk in chunks])
     routed = _add_up(routed, chunks)
 
     # Merge neighbours for as long as their sampled rows stay light, so that few bundles are left to route.
