@@ -1,5 +1,6 @@
 """The functions of the Python interface."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from osls_dask.errors import InputError
@@ -28,8 +29,8 @@ def fit(source: Any, label: str, *, client: "Client | None" = None, **options: A
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `columns`, `kernel`, `n_features`, `bandwidth`, `seed`, `covariance_rows`, `max_missing` and `chunk_rows`,
-        as for `osls fit`.
+        `columns`, `kernel`, `n_features`, `bandwidth`, `seed`, `covariance_rows`, `max_missing`, `device` and
+        `chunk_rows`, as for `osls fit`.
 
     Raises
     ------
@@ -37,7 +38,10 @@ def fit(source: Any, label: str, *, client: "Client | None" = None, **options: A
         If the data or an option cannot be used.
     """
     chosen, runner = FitOptions.parse(options), Runner.on(client)
-    return Model(fit_model(runner, *open_source(runner, source, label, chosen), label, chosen))
+    contents = fit_model(runner, *open_source(runner, source, label, chosen), label, chosen)
+    for warning in contents.warnings:
+        warnings.warn(f"{warning.code}: {warning.message}", stacklevel=2)
+    return Model(contents)
 
 
 def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> Result:
@@ -52,7 +56,7 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing` and `chunk_rows`,
+        `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing`, `device` and `chunk_rows`,
         as for `osls estimate`.
 
     Raises

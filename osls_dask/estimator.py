@@ -45,6 +45,7 @@ class Quantifier(BaseEstimator):
         seed: int = FitOptions.seed,
         covariance_rows: int | Literal["all"] = FitOptions.covariance_rows,
         max_missing: float = FitOptions.max_missing,
+        device: str = FitOptions.device,
         chunk_rows: int | None = FitOptions.chunk_rows,
         weighting: str = EstimateOptions.weighting,
         closed_set: bool = EstimateOptions.closed_set,
@@ -57,6 +58,7 @@ class Quantifier(BaseEstimator):
         self.seed = seed
         self.covariance_rows = covariance_rows
         self.max_missing = max_missing
+        self.device = device
         self.chunk_rows = chunk_rows
         self.weighting = weighting
         self.closed_set = closed_set

@@ -39,6 +39,8 @@ class Model:
             "columns": [column._asdict() for column in contents.columns],
             "classes": [entry | {"rows_sampled": summary.sampled} for entry, summary in classes],
             "rows_unlabelled": contents.rows_unlabelled,
+            "rows_on_gpu": contents.rows_on_gpu,
+            "warnings": [warning._asdict() for warning in contents.warnings],
             "fingerprint": contents.feature_map.fingerprint,
             "settings": contents.settings,
             "inputs": contents.inputs,

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 from osls_dask.errors import InputError, listing
 
 WEIGHTINGS = ("robust", "optimal", "whitened", "identity")
+DEVICES = ("auto", "cpu", "gpu")
 KERNELS = ("gaussian",)
 MAX_FEATURES = 8192
 MAX_CLASSES = 1000
@@ -71,6 +72,9 @@ class PassOptions(Options):
     max_missing: float = option(
         0.01, "The largest part of the rows that may be dropped for null, NaN or infinite values.", float
     )
+    device: str = option(
+        "auto", "Where each worker computes. auto takes its GPU if that works.", str, "|".join(DEVICES)
+    )
     chunk_rows: int | None = option(
         None, "Rows per task; it does not change the answer. By default, chosen from the data and the cluster.", int
     )
@@ -81,8 +85,13 @@ class PassOptions(Options):
         if self.covariance_rows != "all":
             self._whole("covariance_rows", 100, otherwise=", or 'all'")
         self._real("max_missing", 0, 1)
+        self._choice("device", DEVICES)
         if self.chunk_rows is not None:
             self._whole("chunk_rows", 1)
+
+    def settings(self) -> dict[str, Any]:
+        """What a model or a result records: the options that can change the answer. A model lists its columns apart."""
+        return {name: value for name, value in asdict(self).items() if name not in ("columns", "device", "chunk_rows")}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,9 +27,12 @@ def fourier(block, standardised):
     return np.hstack([np.cos(phases), np.sin(phases)]) / np.sqrt(phases.shape[1])
 
 
+def mapped(feature_map, standardised):
+    return np.hstack([fourier(block, standardised.astype(float)) for block in feature_map.blocks])
+
+
 def features(feature_map, rows):
-    standardised = (np.asarray(rows, float) - feature_map.scaling.centre) / feature_map.scaling.scale
-    return np.hstack([fourier(block, standardised) for block in feature_map.blocks])
+    return mapped(feature_map, (np.asarray(rows, float) - feature_map.scaling.centre) / feature_map.scaling.scale)
 
 
 def moments(values):

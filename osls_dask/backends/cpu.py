@@ -1,29 +1,35 @@
 """The CPU back end: Numba for the features, BLAS for their covariances."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from osls_dask.backends.fourier import Bases, feature_sums, write_features
 from osls_dask.backends.threads import one_blas_thread
 from osls_dask.maths.feature_map import FeatureMap
-from osls_dask.maths.summary import Moments, pack
+from osls_dask.maths.summary import Moments
 
 COVARIANCE_BLOCK = 2000  # rows whose features exist at one time
 
 
 class CpuBackend:
+    on_gpu = False
+
     def __init__(self, feature_map: FeatureMap) -> None:
         self._bases = [Bases.of(block) for block in feature_map.blocks]
         self._edges = np.cumsum([block.width for block in feature_map.blocks])
 
-    def sums(self, rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        return np.hstack([feature_sums(rows, bounds, bases) for bases in self._bases])
+    def buffer(self, shape: tuple[int, int]) -> np.ndarray:
+        return np.empty(shape, np.float32)
+
+    def start_sums(self, rows: np.ndarray, bounds: np.ndarray) -> Callable[[], np.ndarray]:
+        sums = np.hstack([feature_sums(rows, bounds, bases) for bases in self._bases])
+        return lambda: sums
 
     def moments(self, rows: np.ndarray) -> Moments:
         count, width = rows.shape[1], int(self._edges[-1])
         if not count:
             return Moments.empty(width)
-        # Float64 products: the weightings invert this matrix, and would magnify float32's rounding. Features are
-        # bounded by 1, so subtracting the mean afterwards cancels nothing that the ridge does not cover.
         total, products = np.zeros(width), np.zeros((width, width))
         buffer, square = np.empty(width * min(count, COVARIANCE_BLOCK)), np.empty((width, width))
         with one_blas_thread():
@@ -33,5 +39,4 @@ class CpuBackend:
                     write_features(rows, start, bases, part)
                 total += features.sum(axis=1)
                 products += np.matmul(features, features.T, out=square)
-        products -= np.outer(total, total / count, out=square)
-        return Moments(count, total / count, pack(products) / count)
+        return Moments.from_sums(count, total, products)

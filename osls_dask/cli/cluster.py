@@ -1,16 +1,18 @@
 """The cluster that a command runs on: a local one that it starts, or a scheduler that it attaches to."""
 
+import importlib
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dask.config
 from dask.system import CPU_COUNT
 
+from osls_dask.backends.devices import choose_gpu, count_gpus
 from osls_dask.cli.console import progress_bar, say
 from osls_dask.cli.flags import ClusterOptions
 from osls_dask.errors import InputError
@@ -21,12 +23,12 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def cluster_runner(options: ClusterOptions) -> Iterator[Runner]:
+def cluster_runner(options: ClusterOptions, device: str) -> Iterator[Runner]:
     with ExitStack() as stack:
-        yield Runner(lambda: _connect(options, stack), progress_bar if sys.stderr.isatty() else None)
+        yield Runner(lambda: _connect(options, device, stack), progress_bar if sys.stderr.isatty() else None)
 
 
-def _connect(options: ClusterOptions, stack: ExitStack) -> "Client":
+def _connect(options: ClusterOptions, device: str, stack: ExitStack) -> "Client":
     from distributed import Client
 
     address = options.scheduler or dask.config.get("scheduler-address", None)
@@ -40,22 +42,41 @@ def _connect(options: ClusterOptions, stack: ExitStack) -> "Client":
             raise InputError("--workers sizes a local cluster, but DASK_SCHEDULER_ADDRESS is set. Drop one of them.")
         client = stack.enter_context(Client(address))
     else:
-        client = _start_local(options.workers or CPU_COUNT, stack)
+        client = _start_local(options.workers, device, stack)
     if client.dashboard_link:
         say(f"Dashboard: {client.dashboard_link}")
     return client
 
 
-def _start_local(workers: int, stack: ExitStack) -> "Client":
-    from distributed import Client, LocalCluster
+def local_layout(workers: int | None, device: str) -> tuple[Any, int, int]:
+    """The cluster's class, its workers and the threads of each. Decoding is slower than a GPU, so threads share one."""
+    from distributed import LocalCluster
 
+    gpus = 0 if device == "cpu" else count_gpus()
+    if not gpus:
+        if device == "gpu":
+            choose_gpu(device)  # which says why there is none
+        return LocalCluster, workers or CPU_COUNT, 1
+    kind, count = LocalCluster, workers or 1
+    if gpus > 1:
+        try:
+            kind, count = importlib.import_module("dask_cuda").LocalCUDACluster, min(workers or gpus, gpus)
+        except Exception as error:  # installed without its CUDA extra, it fails in other ways too
+            say(f"Using one of {gpus} GPUs. Install dask-cuda[cu12] or dask-cuda[cu13] to use them all ({error}).")
+    return kind, count, max(2, CPU_COUNT // count)
+
+
+def _start_local(workers: int | None, device: str, stack: ExitStack) -> "Client":
+    from distributed import Client
+
+    kind, workers, threads = local_layout(workers, device)
     # The scheduler shares the workers' cores here, so it and they sample their own stacks a tenth as often.
     stack.enter_context(dask.config.set({"distributed.worker.profile.interval": "100ms"}))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port 8787 is already in use")  # Dask takes another, which is printed
-        cluster = LocalCluster(
+        cluster = kind(
             n_workers=workers,
-            threads_per_worker=1,
+            threads_per_worker=threads,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:8787",  # `host` does not cover the dashboard
             worker_dashboard_address="127.0.0.1:0",

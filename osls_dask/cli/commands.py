@@ -63,7 +63,7 @@ def demo(*, style: Format = ResultFormat.table, output: Output = None, cluster: 
     from osls_dask.pipeline.generate import generate_lake
 
     deliver = _deliverer(style, output)
-    with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster) as runner:
+    with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster, "auto") as runner:
         truth = generate_lake(runner, lake, GenerateOptions(rows=2_000_000, source_rows=200_000))
         deliver(_run(runner, f"{lake}/source", f"{lake}/target", "label", FitOptions(), EstimateOptions()), truth)
 
@@ -78,7 +78,7 @@ def generate(
     from osls_dask.cli.console import say
     from osls_dask.pipeline.generate import generate_lake
 
-    with cluster_runner(cluster) as runner:
+    with cluster_runner(cluster, "cpu") as runner:
         generate_lake(runner, folder, options)
     say(f"Wrote source, target and truth.json in {folder}")
 
@@ -95,15 +95,16 @@ def fit(
 ) -> None:
     """Summarise each class of a labelled source, and save the model."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.cli.console import say
+    from osls_dask.cli.console import say, warn
     from osls_dask.lake.location import Location
     from osls_dask.model import Model
     from osls_dask.pipeline.fit import fit_model, open_source
 
     Location.parse(output).check_writable()
-    with cluster_runner(cluster) as runner:
+    with cluster_runner(cluster, options.device) as runner:
         model = Model(fit_model(runner, *open_source(runner, source, label, options), label, options))
         model.save(output)
+    warn(model._describe())
     say(f"Wrote {output}: {repr(model).strip('<>')}")
 
 
@@ -124,7 +125,7 @@ def estimate(
     from osls_dask.store import read_model
 
     deliver, contents = _deliverer(style, output), read_model(model)
-    with cluster_runner(cluster) as runner:
+    with cluster_runner(cluster, options.device) as runner:
         deliver(estimate_target(runner, contents, open_target(runner, target, contents.columns), options), None)
 
 
@@ -145,7 +146,7 @@ def run(
     from osls_dask.cli.cluster import cluster_runner
 
     deliver = _deliverer(style, output)
-    with cluster_runner(cluster) as runner:
+    with cluster_runner(cluster, fitting.device) as runner:
         deliver(_run(runner, source, target, label, fitting, estimating), None)
 
 
@@ -178,6 +179,7 @@ def _run(
 
 
 def _deliverer(style: ResultFormat, output: str | None) -> Callable[["Result", dict[str, Any] | None], None]:
+    from osls_dask.cli.console import warn
     from osls_dask.report.files import ENCODERS, result_writer
     from osls_dask.report.tables import result_view
 
@@ -191,5 +193,8 @@ def _deliverer(style: ResultFormat, output: str | None) -> Callable[["Result", d
         else:
             sys.stdout.buffer.write(ENCODERS[style](result))
             sys.stdout.buffer.flush()
+        if style == ResultFormat.csv:  # it has no place for them
+            for entry in result.to_dict()["estimates"]:
+                warn(entry)
 
     return deliver

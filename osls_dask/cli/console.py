@@ -1,19 +1,26 @@
 """Messages and progress bars, on standard error."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from osls_dask.report.tables import plain
+from osls_dask.report.tables import plain, warning_views
 
 errors = Console(stderr=True)
 
 
 def say(message: str, style: str = "") -> None:
     errors.print(plain(message, style), soft_wrap=True)
+
+
+def warn(entry: Mapping[str, Any]) -> None:
+    """Print the warnings of a model's description or of an estimate."""
+    for view in warning_views(entry):
+        errors.print(view, soft_wrap=True)
 
 
 class _RateColumn(ProgressColumn):

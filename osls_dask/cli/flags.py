@@ -14,7 +14,9 @@ from osls_dask.options import Options, option
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterOptions(Options):
-    workers: int | None = option(None, "Worker processes of the local cluster. By default, one for each core.", int)
+    workers: int | None = option(
+        None, "Worker processes of the local cluster. By default, one a core or one a GPU.", int
+    )
     scheduler: str | None = option(None, "Attach to this Dask scheduler, and start no cluster.", str, "ADDRESS")
     scheduler_file: str | None = option(None, "Attach to the scheduler that wrote this file.", str, "FILE")
 

@@ -41,6 +41,16 @@ class Moments:
     def empty(cls, width: int) -> Self:
         return cls(0, np.zeros(width), np.zeros(packed_size(width)))
 
+    @classmethod
+    def from_sums(cls, count: int, total: np.ndarray, products: np.ndarray) -> Self:
+        """From Σ φ and the upper triangle of Σ φ φᵀ.
+
+        Both must be float64: the weightings invert this matrix, and would magnify float32's rounding. Features are
+        bounded by 1, so subtracting the mean afterwards cancels nothing that the ridge does not cover.
+        """
+        mean = total / count
+        return cls(count, mean, pack(products) / count - pack(np.outer(mean, mean)))
+
     def __sizeof__(self) -> int:
         return self.mean.nbytes + self.covariance.nbytes
 

@@ -1,12 +1,11 @@
 """The tasks that run the feature map: over every row for the sums, and over the samples for the moments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from osls_dask.backends.base import Backend
-from osls_dask.backends.cpu import CpuBackend
+from osls_dask.backends.devices import gpu_failures, open_backend
 from osls_dask.backends.rows import sort_by_key, standardise_column, standardise_lists
 from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label
@@ -25,6 +24,7 @@ class Sweep:
     """One pass over the rows."""
 
     feature_map: FeatureMap
+    device: str
     columns: Sequence[Column]
     label: str | None
     numbers: dict[Label | None, int]  # the keys that this sweep covers, with their numbers among all keys
@@ -40,31 +40,33 @@ def embed_chunk(sweep: Sweep, meter: Meter, pieces: Sequence[Piece]) -> Tally:
     return embedder.finish()
 
 
-def sample_moments(feature_map: FeatureMap, parts: Sequence[Samples]) -> dict[int, Moments]:
-    backend = CpuBackend(feature_map)
+def sample_moments(feature_map: FeatureMap, device: str, parts: Sequence[Samples]) -> dict[int, Moments]:
+    backend = open_backend(feature_map, device)
     return {slot: backend.moments(rows) for slot, rows in join_samples(parts).items()}
 
 
 class _Embedder:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.n_keys = sweep, len(sweep.in_place)
-        self.backend: Backend = CpuBackend(sweep.feature_map)
+        self.backend = open_backend(sweep.feature_map, sweep.device)
         self.tally = Tally.empty(self.n_keys, len(sweep.columns), sweep.feature_map.width)
         self.centre, self.inverse_scale = sweep.feature_map.scaling.centre.copy(), 1 / sweep.feature_map.scaling.scale
         # The padding keeps the columns off the same cache sets, where a power-of-two stride would put them.
         shape = (sweep.feature_map.n_inputs, batch_rows(sweep.columns) + 144)
-        self.rows, self.sorted = np.empty(shape, np.float32), np.empty(shape, np.float32)
+        self.rows, self.sorted = self.backend.buffer(shape), self.backend.buffer(shape)
+        self.running: Callable[[], np.ndarray] | None = None  # the last batch's sums
         self.drawn: list[tuple[np.ndarray, np.ndarray]] = []  # slots, and (d, n) rows
         self.drawn_bytes = 0
         self.samples: list[Samples] = []
 
     def add(self, piece: Piece, batch: Batch) -> None:
+        self._collect()
         keys = keys_of(batch, self.sweep.numbers, self.n_keys)
         self._drop(batch, self._standardise(batch), keys)
         if self.sweep.aside:
             self._leave_out(self.sweep.aside.draw(piece, batch, keys)[0], keys, self.tally.set_aside)
         rows, bounds = self._group(keys)
-        self.tally.sums += self.backend.sums(rows, bounds)
+        self.running = self.backend.start_sums(rows, bounds)
         self.tally.counts += np.diff(bounds)
         drawn, halves = self.sweep.sampler.draw(piece, batch, keys)
         if len(drawn):
@@ -74,9 +76,18 @@ class _Embedder:
                 self._file_drawn()
 
     def finish(self) -> Tally:
+        self._collect()
         self._file_drawn()
         self.tally.samples = join_samples(self.samples)
+        self.tally.on_gpu += self.tally.counts * self.backend.on_gpu
+        self.tally.gpu_failures = gpu_failures(self.sweep.device)
         return self.tally
+
+    def _collect(self) -> None:
+        """Wait for the last batch, which frees the buffers. A GPU has had the time that this one took to decode."""
+        if self.running:
+            self.tally.sums += self.running()
+            self.running = None
 
     def _standardise(self, batch: Batch) -> list[int]:
         """Fill self.rows, and return the columns that may hold a value that is not finite."""

@@ -1,7 +1,6 @@
 """The job that makes a result: a summary of the target on the workers, then the solve on the driver."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from osls_dask.errors import InputError
 from osls_dask.lake.columns import Column, check_columns
@@ -36,8 +35,9 @@ def estimate_target(runner: Runner, model: ModelContents, target: Dataset, optio
         )
     estimate = estimate_shares(model.labels, model.summaries, summary, options)
     settings = {
-        **{name: value for name, value in asdict(options).items() if name != "chunk_rows"},
+        **options.settings(),
         "model": {**model.settings, "label": model.label, "fingerprint": model.feature_map.fingerprint},
         "version": __version__,
     }
-    return Result(model.labels, [GroupEstimate({}, summary.count, found.dropped[0], estimate)], settings)
+    group = GroupEstimate({}, summary.count, found.on_gpu[0], found.dropped[0], estimate, found.warnings)
+    return Result(model.labels, [group], settings)

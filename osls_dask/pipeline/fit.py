@@ -1,9 +1,10 @@
 """The job that makes a model: census, pilot, feature map, then a summary of each class."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 
 import numpy as np
 
+from osls_dask.backends.devices import choose_gpu
 from osls_dask.errors import InputError, listing
 from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
@@ -28,6 +29,8 @@ def open_source(runner: Runner, data: object, label: str, options: FitOptions) -
 def fit_model(
     runner: Runner, source: Dataset, columns: tuple[Column, ...], label: str, options: FitOptions
 ) -> ModelContents:
+    if options.device == "gpu":  # each worker decides for itself, but one is asked before the long passes
+        runner.gather(runner.map("check-gpu", _check_device, [[options.device]]))
     census = count_labels(runner, source, label, options.chunk_rows)
     labels = [key for key in census.keys if key is not None]
     if len(labels) > options.n_features:
@@ -48,12 +51,24 @@ def fit_model(
             f"Class {listing(lost)} is lost to null, NaN or infinite values in its rows, whatever max_missing is. "
             "Fill in the values, fit without those columns, or take the class out of the source."
         )
-    unlabelled = source.rows - int(census.counts.sum())
-    settings = {name: value for name, value in asdict(options).items() if name not in ("columns", "chunk_rows")}
-    inputs = source.identity(columns, label)
     return ModelContents(
-        label, columns, feature_map, labels, summaries, found.dropped, found.set_aside, unlabelled, settings, inputs
+        label=label,
+        columns=columns,
+        feature_map=feature_map,
+        labels=labels,
+        summaries=summaries,
+        rows_dropped=found.dropped,
+        rows_set_aside=found.set_aside,
+        rows_unlabelled=source.rows - int(census.counts.sum()),
+        rows_on_gpu=sum(found.on_gpu),
+        warnings=found.warnings,
+        settings=options.settings(),
+        inputs=source.identity(columns, label),
     )
+
+
+def _check_device(part: Sequence[str]) -> None:
+    choose_gpu(part[0])
 
 
 def _usable(pilot: Pilot, columns: tuple[Column, ...], options: FitOptions) -> Pilot:

@@ -11,10 +11,12 @@ from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
 from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import KeySummary, Moments
+from osls_dask.maths.warnings import Notice
 from osls_dask.options import PassOptions
 from osls_dask.pipeline.census import Census
 from osls_dask.pipeline.chunks import bundle, chunk_loads, piece_rows
 from osls_dask.pipeline.embed import Sweep, embed_chunk, sample_moments
+from osls_dask.pipeline.notices import gpu_failed
 from osls_dask.pipeline.plan import BUNDLE_BYTES, Plan
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Pending, Runner, in_groups
@@ -25,8 +27,10 @@ from osls_dask.pipeline.tally import Tally, merge_tallies, merge_totals, take_sa
 @dataclass(frozen=True, eq=False)
 class Summaries:
     by_key: list[KeySummary | None]  # None for a key with no usable row
+    on_gpu: list[int]
     dropped: list[int]
     set_aside: list[int]
+    warnings: list[Notice]
 
 
 def summarise(
@@ -40,7 +44,8 @@ def summarise(
     aside: Sampler | None = None,
 ) -> Summaries:
     plan = Plan.make(census.counts, feature_map.n_inputs, feature_map.width, options.covariance_rows)
-    blank = Sweep(feature_map, columns, census.label, {}, Sampler(seed, "sample", plan.rates), plan.in_place, aside)
+    sampler = Sampler(seed, "sample", plan.rates)
+    blank = Sweep(feature_map, options.device, columns, census.label, {}, sampler, plan.in_place, aside)
     tallies = []
     for keys in plan.sweeps:
         sweep = replace(blank, numbers={census.keys[key]: int(key) for key in keys})
@@ -54,7 +59,8 @@ def summarise(
         raise InputError(f"The {data.role} changed during the run. Run again when its files are complete.")
     check_missing(data.role, int(total.dropped.sum()), int(census.counts.sum()), columns, total.missing, options)
     by_key = [_finish(total, key) for key in range(len(census.keys))]
-    return Summaries(by_key, total.dropped.tolist(), total.set_aside.tolist())
+    notices = list(gpu_failed(total.gpu_failures))
+    return Summaries(by_key, total.on_gpu.tolist(), total.dropped.tolist(), total.set_aside.tolist(), notices)
 
 
 def _start(
@@ -75,7 +81,7 @@ def _start(
         routed = _add_up(routed, groups)
 
     totals = runner.then("merge-sums", [merge_totals] * len(tallies), in_groups(tallies, 1))
-    shards = _route(runner, tallies, routed, plan, sweep.feature_map) if routed.any() else []
+    shards = _route(runner, tallies, routed, plan, sweep) if routed.any() else []
     return [runner.reduce("merge-sums", merge_tallies, totals, plan.fan_in), *shards]
 
 
@@ -83,9 +89,7 @@ def _add_up(rows: np.ndarray, groups: Sequence[slice]) -> np.ndarray:
     return np.add.reduceat(rows, [group.start for group in groups])
 
 
-def _route(
-    runner: Runner, tallies: Sequence[Pending], routed: np.ndarray, plan: Plan, feature_map: FeatureMap
-) -> list[Pending]:
+def _route(runner: Runner, tallies: Sequence[Pending], routed: np.ndarray, plan: Plan, sweep: Sweep) -> list[Pending]:
     """Cut the slots into shards, and bring each shard's rows together from the tallies that hold some."""
     slot_bytes = np.repeat(routed.sum(axis=0) / 2, 2)
     slots = np.flatnonzero(slot_bytes)
@@ -95,7 +99,7 @@ def _route(
     takers = [partial(take_samples, shard.tolist()) for shard, held in zip(shards, holders, strict=True) for _ in held]
     taken = iter(runner.then("route-samples", takers, [[tallies[index]] for held in holders for index in held]))
     inputs = [[next(taken) for _ in held] for held in holders]
-    return runner.then("covariances", [partial(sample_moments, feature_map)] * len(shards), inputs)
+    return runner.then("covariances", [partial(sample_moments, sweep.feature_map, sweep.device)] * len(shards), inputs)
 
 
 def _finish(total: Tally, key: int) -> KeySummary | None:

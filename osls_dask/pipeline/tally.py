@@ -4,7 +4,7 @@ A *slot* numbers one sample of one key: 2 × key for A, 2 × key + 1 for B.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -17,17 +17,19 @@ Samples = dict[int, np.ndarray]  # for each slot, its standardised (d, n) rows i
 @dataclass(eq=False)
 class Tally:
     counts: np.ndarray  # (keys,): rows used
+    on_gpu: np.ndarray  # (keys,): those of them that a GPU took
     dropped: np.ndarray  # (keys,): rows with a missing value
     set_aside: np.ndarray  # (keys,): rows that shaped the feature map
     missing: np.ndarray  # (columns,): the dropped rows in which each column was missing
     sums: np.ndarray  # (keys, D)
-    samples: Samples  # on their way to the task that will take their moments
-    moments: dict[int, Moments]  # for each slot
+    samples: Samples = field(default_factory=dict)  # on their way to the task that will take their moments
+    moments: dict[int, Moments] = field(default_factory=dict)  # for each slot
+    gpu_failures: set[str] = field(default_factory=set)
 
     @classmethod
     def empty(cls, n_keys: int, n_columns: int, width: int) -> Self:
-        counts, dropped, set_aside = np.zeros((3, n_keys), np.int64)
-        return cls(counts, dropped, set_aside, np.zeros(n_columns, np.int64), np.zeros((n_keys, width)), {}, {})
+        counts, on_gpu, dropped, set_aside = np.zeros((4, n_keys), np.int64)
+        return cls(counts, on_gpu, dropped, set_aside, np.zeros(n_columns, np.int64), np.zeros((n_keys, width)))
 
     def add_moments(self, more: Iterable[tuple[int, Moments]]) -> None:
         for slot, moments in more:
@@ -48,6 +50,8 @@ def merge_tallies(tallies: Sequence[Tally]) -> Tally:
     merged = Tally.empty(len(tallies[0].counts), len(tallies[0].missing), tallies[0].sums.shape[1])
     for tally in tallies:
         merged.counts += tally.counts
+        merged.on_gpu += tally.on_gpu
+        merged.gpu_failures |= tally.gpu_failures
         merged.dropped += tally.dropped
         merged.set_aside += tally.set_aside
         merged.missing += tally.missing

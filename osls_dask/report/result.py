@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from osls_dask.lake.labels import Label
 from osls_dask.maths.estimate import Estimate
+from osls_dask.maths.warnings import Notice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,8 +20,10 @@ FORMAT = 1
 class GroupEstimate:
     group: dict[str, Label | None]
     rows: int
+    rows_on_gpu: int
     rows_dropped: int
     estimate: Estimate
+    warnings: Sequence[Notice]  # about the reading; the estimate has its own
 
 
 class Result:
@@ -62,8 +65,11 @@ class Result:
             "rows_dropped": group.rows_dropped,
             "classes": [{"label": label, **part} for label, part in zip(self._labels, known, strict=True)],
             "unknown": unknown,
-            "diagnostics": {name: _strict(value) for name, value in estimate.diagnostics.items()},
-            "warnings": [warning._asdict() for warning in estimate.warnings],
+            "diagnostics": {
+                **{name: _strict(value) for name, value in estimate.diagnostics.items()},
+                "rows_by_device": {"cpu": group.rows - group.rows_on_gpu, "gpu": group.rows_on_gpu},
+            },
+            "warnings": [warning._asdict() for warning in (*group.warnings, *estimate.warnings)],
         }
 
     def __repr__(self) -> str:

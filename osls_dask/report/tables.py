@@ -30,15 +30,20 @@ def _table(first: str, *others: str) -> Table:
     return table
 
 
+def warning_views(entry: Mapping[str, Any]) -> list[Text]:
+    return [plain(f"Warning ({warning['code']}): {warning['message']}", "yellow") for warning in entry["warnings"]]
+
+
 def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = None) -> RenderableType:
     """`result` is Result.to_dict(); `truth` is a generated lake's truth.json."""
     settings, views = result["settings"], []
     for entry in result["estimates"]:
         dropped = f", {entry['rows_dropped']:,} dropped for missing values" if entry["rows_dropped"] else ""
+        devices = entry["diagnostics"]["rows_by_device"]
+        where = f" ({devices['gpu']:,} on GPUs, {devices['cpu']:,} on CPUs)" if devices["gpu"] else ""
         kind = "closed set" if settings["closed_set"] else "open set"
-        heading = Text(f"{entry['rows']:,} rows{dropped}; {settings['weighting']} weighting, {kind}\n")
-        warnings = [plain(f"Warning ({w['code']}): {w['message']}", "yellow") for w in entry["warnings"]]
-        views.append(Group(heading, _shares_table(entry, settings["confidence"], truth), *warnings))
+        heading = Text(f"{entry['rows']:,} rows{where}{dropped}; {settings['weighting']} weighting, {kind}\n")
+        views.append(Group(heading, _shares_table(entry, settings["confidence"], truth), *warning_views(entry)))
     return Group(*views)
 
 
@@ -74,10 +79,11 @@ def model_view(description: Mapping[str, Any]) -> RenderableType:
         "Settings": ", ".join(f"{name}={value}" for name, value in settings.items()),
         "Source": f"{first} and {len(inputs) - 1:,} more files" if len(inputs) > 1 else first,
         "Null labels": f"{description['rows_unlabelled']:,} rows",
+        "On GPUs": f"{description['rows_on_gpu']:,} rows",
     }.items():
         facts.add_row(name, plain(value))
     classes = _table("Class", "Rows", "Sampled", "Set aside", "Dropped")
     for entry in description["classes"]:
         counts = (entry[name] for name in ("rows", "rows_sampled", "rows_set_aside", "rows_dropped"))
         classes.add_row(plain(entry["label"]), *(f"{count:,}" for count in counts))
-    return Group(facts, Text(), classes)
+    return Group(facts, Text(), classes, *warning_views(description))

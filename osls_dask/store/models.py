@@ -10,6 +10,7 @@ from osls_dask.lake.labels import Label
 from osls_dask.lake.location import Location, PathLike
 from osls_dask.maths.feature_map import BLOCK_KINDS, FeatureMap, Scaling, arrays_of
 from osls_dask.maths.summary import KeySummary, Moments, packed_size
+from osls_dask.maths.warnings import Notice
 from osls_dask.store.archive import Archive, open_archive, write_archive
 
 
@@ -23,6 +24,8 @@ class ModelContents:
     rows_dropped: list[int]  # for each label, the rows with a missing value
     rows_set_aside: list[int]  # for each label, the rows that shaped the feature map and are in no summary
     rows_unlabelled: int
+    rows_on_gpu: int
+    warnings: list[Notice]
     settings: dict[str, Any]  # the options of the fit
     inputs: list[dict[str, Any]]
 
@@ -56,6 +59,8 @@ def write_model(model: ModelContents, path: PathLike) -> None:
         "fingerprint": model.feature_map.fingerprint,
         "classes": classes,
         "rows_unlabelled": model.rows_unlabelled,
+        "rows_on_gpu": model.rows_on_gpu,
+        "warnings": [warning._asdict() for warning in model.warnings],
         "settings": model.settings,
         "inputs": model.inputs,
     }
@@ -79,6 +84,8 @@ def read_model(path: PathLike) -> ModelContents:
             [entry["rows_dropped"] for entry in classes],
             [entry["rows_set_aside"] for entry in classes],
             manifest["rows_unlabelled"],
+            manifest["rows_on_gpu"],
+            [Notice(**warning) for warning in manifest["warnings"]],
             manifest["settings"],
             manifest["inputs"],
         )

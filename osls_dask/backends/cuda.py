@@ -1,0 +1,65 @@
+"""The GPU as one process holds it: CuPy, the compiled kernels, a stream for each thread, and copies of rows."""
+
+import importlib
+import threading
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+COMPILER_OPTIONS = ("--std=c++17",)
+DeviceArray = Any  # a cupy.ndarray; CuPy is optional, so its types cannot be named
+
+
+def kernel_source() -> str:
+    return resources.files(__package__).joinpath("kernels.cu").read_text()
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """CuPy's pool and RMM raise a MemoryError; cuBLAS and the runtime have statuses of their own."""
+    statuses = ("CUBLAS_STATUS_ALLOC_FAILED", "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY")
+    return isinstance(error, MemoryError) or any(status in str(error) for status in statuses)
+
+
+class Gpu:
+    def __init__(self) -> None:
+        self.cupy: Any = importlib.import_module("cupy")
+        self.cublas: Any = importlib.import_module("cupy.cublas")
+        self._cupyx: Any = importlib.import_module("cupyx")
+        self._module = self.cupy.RawModule(code=kernel_source(), options=COMPILER_OPTIONS)
+        self._kernels: dict[str, Any] = {}
+        self._thread = threading.local()
+        self.covariance_turn = threading.Lock()  # D × D matrices are the only large arrays, so threads take turns
+
+    def kernel(self, name: str) -> Any:
+        if name not in self._kernels:
+            self._kernels[name] = self._module.get_function(name)
+        return self._kernels[name]
+
+    @property
+    def stream(self) -> Any:
+        """It lasts as long as its thread, because CuPy's pool reuses a block only on the stream that freed it."""
+        if not hasattr(self._thread, "stream"):
+            self._thread.stream = self.cupy.cuda.Stream(non_blocking=True)
+        return self._thread.stream
+
+    def free_bytes(self) -> int:
+        return int(self.cupy.cuda.runtime.memGetInfo()[0] + self.cupy.get_default_memory_pool().free_bytes())
+
+    def pinned(self, shape: tuple[int, int]) -> np.ndarray:
+        try:
+            return self._cupyx.empty_pinned(shape, np.float32)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            return np.empty(shape, np.float32)  # the host has no more to pin; copies still work, but wait
+
+    def upload(self, rows: np.ndarray, start: int, stop: int) -> DeviceArray:
+        """Queue a copy of rows[:, start:stop] on this thread's stream, which must be the current one."""
+        runtime, size = self.cupy.cuda.runtime, rows.itemsize
+        copy, line = self.cupy.empty((len(rows), stop - start), np.float32), (stop - start) * size
+        source, pitch = rows.ctypes.data + start * size, rows.shape[1] * size
+        runtime.memcpy2DAsync(
+            copy.data.ptr, line, source, pitch, line, len(rows), runtime.memcpyHostToDevice, self.stream.ptr
+        )
+        return copy

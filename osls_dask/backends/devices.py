@@ -1,0 +1,116 @@
+"""Which device a process uses. It looks for a GPU once, and trusts it only after checking it against the CPU."""
+
+import importlib
+import socket
+import threading
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from osls_dask.backends.base import Backend
+from osls_dask.backends.cpu import CpuBackend
+from osls_dask.backends.cuda import Gpu
+from osls_dask.backends.gpu import GpuBackend
+from osls_dask.errors import InputError
+from osls_dask.maths.feature_map import TILE_BASES, FeatureMap, FourierBlock, Scaling
+
+INSTALL = (
+    "Install CuPy for the CUDA version that nvidia-smi shows, with the extra cuda12 or cuda13 "
+    "(pip install '.[cuda12]', or pip install 'cupy-cuda12x[ctk]')"
+)
+NO_DEVICE = 100  # cudaErrorNoDevice
+TOLERANCE = 1e-6  # of a mean or a covariance; the two devices differ by about a hundredth of it
+
+_lock = threading.Lock()
+
+
+class _Absent(Exception):
+    """There is no GPU to use, as opposed to one that does not work."""
+
+
+class _Finding(NamedTuple):
+    gpu: Gpu | None
+    cause: str = ""
+    failed: bool = False
+
+
+def open_backend(feature_map: FeatureMap, device: str) -> Backend:
+    gpu = choose_gpu(device)
+    return CpuBackend(feature_map) if gpu is None else GpuBackend(gpu, feature_map)
+
+
+def choose_gpu(device: str) -> Gpu | None:
+    if device == "cpu":
+        return None
+    with _lock:
+        found = _find()
+    if device == "gpu" and found.gpu is None:
+        raise InputError(
+            f"device is 'gpu', but {socket.gethostname()} has no usable GPU: {found.cause}. "
+            f"{INSTALL}, or set device to 'auto'."
+        )
+    return found.gpu
+
+
+def gpu_failures(device: str) -> set[str]:
+    """Why `auto` passed over this process's GPU, if it has one."""
+    if device == "auto" and choose_gpu(device) is None and _find().failed:
+        return {f"{socket.gethostname()}: {_find().cause}"}
+    return set()
+
+
+def count_gpus() -> int:
+    """It makes no CUDA context, so a driver that asks takes no memory from the workers' cards."""
+    try:
+        return _count()
+    except Exception:  # the workers will find the same, and say so
+        return 0
+
+
+def _count() -> int:
+    try:
+        runtime = importlib.import_module("cupy").cuda.runtime
+    except ModuleNotFoundError as error:
+        if error.name != "cupy":
+            raise
+        raise _Absent("CuPy is not installed") from None
+    try:
+        count = int(runtime.getDeviceCount())
+    except Exception as error:
+        if getattr(error, "status", None) != NO_DEVICE:
+            if runtime.driverGetVersion():  # no driver at all gives the same status as one that is too old
+                raise
+            raise _Absent("there is no NVIDIA driver") from None
+        count = 0
+    if not count:
+        raise _Absent("the driver shows no GPU")
+    return count
+
+
+@cache
+def _find() -> _Finding:
+    try:
+        _count()
+        gpu = Gpu()
+        _check(gpu)
+    except _Absent as absent:
+        return _Finding(None, str(absent))
+    except Exception as error:  # CuPy, NVRTC, cuBLAS and the driver each have their own
+        return _Finding(None, f"{type(error).__name__}: {' '.join(str(error).split())[:400]}", failed=True)
+    return _Finding(gpu)
+
+
+def _check(gpu: Gpu) -> None:
+    """Run every kernel and cuBLAS, on ragged sizes."""
+    rng, bounds = np.random.default_rng(0), np.array([0, 37, 37, 1200])
+    feature_map = FeatureMap(Scaling(np.zeros(3), np.ones(3)), (FourierBlock(rng.normal(size=(2, TILE_BASES, 3))),))
+    rows, answers = rng.standard_normal((3, bounds[-1]), np.float32), []
+    backends: list[Backend] = [GpuBackend(gpu, feature_map), CpuBackend(feature_map)]
+    for backend in backends:
+        buffer, moments = backend.buffer((3, bounds[-1])), backend.moments(rows)
+        buffer[:] = rows
+        means = backend.start_sums(buffer, bounds)() / np.maximum(np.diff(bounds), 1)[:, None]
+        answers.append(np.concatenate([means.ravel(), moments.mean, moments.covariance]))
+    if not (gap := np.abs(answers[0] - answers[1]).max()) <= TOLERANCE:
+        raise ArithmeticError(f"its answer to a small check is {gap:.2g} away from the CPU's")

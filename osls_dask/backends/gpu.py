@@ -1,0 +1,139 @@
+"""The GPU back end: the kernels of kernels.cu for the features, cuBLAS for their covariances.
+
+Everything is queued on the calling thread's stream. So the thread decodes its next batch while this one is copied and
+summed, and one thread's copies overlap another's kernels.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from osls_dask.backends.cuda import DeviceArray, Gpu, is_out_of_memory
+from osls_dask.maths.feature_map import FeatureMap, FourierBlock
+from osls_dask.maths.summary import Moments
+
+WARP = 32
+TILES_TOGETHER = 4  # the warps of a CUDA block, which read the same rows and so share them in the cache
+SEGMENT_ROWS = 1024  # summed in float32 by one warp: 32 terms a lane
+BATCH_BYTES = 256 << 20  # the most device memory for a thread's batch
+FREE_PART = 1 / 8  # and no more than this part of what is free, since other threads and programs use the card too
+
+
+def cut_segments(bounds: np.ndarray) -> np.ndarray:
+    """(segments, 3): the key, first row and end of each. They follow from the bounds alone, not from the batches."""
+    counts = -(-np.diff(bounds) // SEGMENT_ROWS)
+    keys = np.repeat(np.arange(len(counts)), counts)
+    starts = bounds[keys] + (np.arange(len(keys)) - (np.cumsum(counts) - counts)[keys]) * SEGMENT_ROWS
+    return np.stack([keys, starts, np.minimum(starts + SEGMENT_ROWS, bounds[keys + 1])], axis=1)
+
+
+class _Fourier:
+    """A block on the device. Each tile keeps only the columns that it uses, with their 8 weights in turns."""
+
+    def __init__(self, gpu: Gpu, block: FourierBlock, offset: int) -> None:
+        tiles, columns = np.nonzero(block.bases.any(axis=1))
+        starts = np.searchsorted(tiles, np.arange(len(block.bases) + 1))
+        turns = (block.bases[tiles, :, columns] / (2 * np.pi)).astype(np.float32, order="C")
+        arrays = map(gpu.cupy.asarray, (starts.astype(np.int32), columns.astype(np.int32), turns))
+        self._arguments = (np.int32(offset), np.int32(len(block.bases)), *arrays, np.float64(block.scale))
+        self._gpu, self._tile_groups = gpu, -(-len(block.bases) // TILES_TOGETHER)
+
+    def add_sums(self, rows: DeviceArray, segments: DeviceArray, sums: DeviceArray) -> None:
+        self._launch(
+            "fourier_sums", len(segments), rows, np.int32(rows.shape[1]), segments, sums, np.int32(sums.shape[1])
+        )
+
+    def write_features(self, rows: DeviceArray, out: DeviceArray) -> None:
+        self._launch("fourier_features", -(-rows.shape[1] // WARP), rows, np.int32(rows.shape[1]), out)
+
+    def _launch(self, name: str, blocks: int, *arguments: object) -> None:
+        self._gpu.kernel(name)((blocks, self._tile_groups), (WARP, TILES_TOGETHER), (*arguments, *self._arguments))
+
+
+class GpuBackend:
+    on_gpu = True
+
+    def __init__(self, gpu: Gpu, feature_map: FeatureMap) -> None:
+        self._gpu, self._cupy, self._width = gpu, gpu.cupy, feature_map.width
+        offsets = np.cumsum([0, *(block.width for block in feature_map.blocks)])
+        with self._on_stream():
+            self._batch_bytes = min(BATCH_BYTES, int(FREE_PART * gpu.free_bytes()))
+            self._blocks = [_Fourier(gpu, *pair) for pair in zip(feature_map.blocks, offsets, strict=False)]
+
+    def buffer(self, shape: tuple[int, int]) -> np.ndarray:
+        return self._gpu.pinned(shape)
+
+    def start_sums(self, rows: np.ndarray, bounds: np.ndarray) -> Callable[[], np.ndarray]:
+        segments = cut_segments(bounds)
+        present, segments[:, 0] = np.unique(segments[:, 0], return_inverse=True)
+        with self._on_stream():
+            sums = self._cupy.zeros((len(present), self._width), np.float64)
+            self._in_batches(
+                len(segments), SEGMENT_ROWS * 4 * len(rows), partial(self._sum_batch, rows, segments, sums)
+            )
+
+        def wait(in_flight: np.ndarray = rows) -> np.ndarray:  # holds the rows for as long as the copy may read them
+            by_key = np.zeros((len(bounds) - 1, self._width))
+            with self._on_stream():
+                by_key[present] = sums.get()
+            return by_key
+
+        return wait
+
+    def add_sums(self, rows: DeviceArray, segments: DeviceArray, sums: DeviceArray) -> None:
+        """Queue the kernels on rows that are already on the device."""
+        for block in self._blocks:
+            block.add_sums(rows, segments, sums)
+
+    def moments(self, rows: np.ndarray) -> Moments:
+        count, width = rows.shape[1], self._width
+        if not count:
+            return Moments.empty(width)
+        with self._gpu.covariance_turn, self._on_stream():
+            total, products = self._cupy.zeros(width, np.float64), self._cupy.zeros((width, width), np.float64)
+            self._in_batches(count, 4 * len(rows) + 8 * width, partial(self._moments_batch, rows, total, products))
+            total, products = total.get(), products.get()
+        return Moments.from_sums(count, total, products)
+
+    def _sum_batch(self, rows: np.ndarray, segments: np.ndarray, sums: DeviceArray, first: int, last: int) -> None:
+        start, stop = int(segments[first, 1]), int(segments[last - 1, 2])
+        shifted = self._cupy.asarray((segments[first:last] - [0, start, start]).astype(np.int32))
+        self.add_sums(self._gpu.upload(rows, start, stop), shifted, sums)
+
+    def _moments_batch(
+        self, rows: np.ndarray, total: DeviceArray, products: DeviceArray, start: int, stop: int
+    ) -> None:
+        features, batch = self._cupy.empty((self._width, stop - start), np.float64), self._gpu.upload(rows, start, stop)
+        for block in self._blocks:
+            block.write_features(batch, features)
+        part = features.sum(axis=1)
+        self._gpu.cublas.syrk("N", features, out=products, beta=1.0)  # fills the upper triangle only
+        total += part
+
+    def _in_batches(self, items: int, item_bytes: int, run: Callable[[int, int], None]) -> None:
+        """Call run(start, stop) over the items. It allocates before it adds to any total, so it can be tried again."""
+        start = 0
+        while start < items:
+            size = min(items - start, max(1, self._batch_bytes // item_bytes))
+            try:
+                run(start, start + size)
+                start += size
+            except Exception as error:
+                if size == 1 or not is_out_of_memory(error):
+                    raise
+                self._batch_bytes = size // 2 * item_bytes
+
+    @contextmanager
+    def _on_stream(self) -> Iterator[None]:
+        try:
+            with self._gpu.stream:
+                yield
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise MemoryError(
+                f"The GPU has too little free memory for even the smallest batch ({error}). "
+                "Free some, lower n_features, or set device to 'cpu'."
+            ) from None
