@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-services lint
 
 install: $(VENV)/.installed
 
@@ -16,6 +16,13 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest
+
+test-services: $(VENV)/services/.installed
+	$(BIN)/python -m pytest -m service
+
+$(VENV)/services/.installed: .ci/install-services | install
+	.ci/install-services $(VENV)/services
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

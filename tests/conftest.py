@@ -1,5 +1,4 @@
 import pytest
-from distributed import Client, LocalCluster
 from hypothesis import settings
 
 import osls_dask as osls
@@ -12,6 +11,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def client():
     """Two worker processes. It is not the current client, so tests that do not name it run on threads."""
+    from distributed import Client, LocalCluster  # not at the top, so that the back ends' tests need no Dask
+
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="2GB", **loopback) as cluster,

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import osls_dask as osls
-from tests import oracle
+from tests import emulation, oracle
 
 OSLS = [sys.executable, "-m", "osls_dask"]
 
@@ -98,6 +98,15 @@ def test_bad_input_exits_with_2_before_a_cluster_starts(lake, arguments, message
     assert message in done.stderr
     assert "Dashboard" not in done.stderr
     assert done.stdout == ""
+
+
+def test_the_command_on_a_gpu_and_without_one(lake, model, tmp_path):
+    model.save(tmp_path / "m")
+    arguments = ("estimate", tmp_path / "m", lake / "target", "--device", "gpu")
+    assert "20,000 on GPUs" in run(*arguments, **emulation.environment()).stdout
+    refusal = run(*arguments, code=2, **emulation.environment(EMULATED_GPUS="0")).stderr
+    assert "shows no GPU" in refusal
+    assert "Dashboard" not in refusal
 
 
 def test_help_imports_nothing_heavy():
