@@ -20,6 +20,7 @@ from osls_dask.maths.estimate import estimate_shares
 from osls_dask.options import EstimateOptions
 from osls_dask.pipeline import summarise
 from osls_dask.pipeline.census import Census
+from osls_dask.pipeline.checkpoint import Checkpoint, Cut
 from osls_dask.pipeline.embed import Sweep
 from osls_dask.pipeline.estimate import open_target
 from osls_dask.pipeline.plan import Plan
@@ -36,21 +37,22 @@ def planning(client: Client, model: ModelContents, rows: pd.DataFrame, root: Pat
             rows.to_parquet(original := root / f"_{number}")
         os.link(original, root / f"part-{number:06}-{uuid.uuid4()}.c000.snappy.parquet")
     runner, started = Runner.on(client), time.perf_counter()
-    target = open_target(runner, root, model.columns)
+    target = open_target(runner, root, model.columns, "label")
     opened = time.perf_counter()
     counts = Census.whole(target).counts
     plan = Plan.make(counts, model.feature_map.n_inputs, model.feature_map.width, 50_000)
-    sweep = Sweep(model.feature_map, model.columns, None, {None: 0}, Sampler(0, "sample", plan.rates), plan.in_place)
+    sampler = Sampler(0, "sample", plan.rates)
+    sweep = Sweep(model.feature_map, "cpu", model.columns, None, {None: 0}, sampler, plan.in_place)
     # Ten files a task: the 10,000 tasks that the largest jobs get.
-    pending = summarise._start(runner, target, counts, plan, sweep, Meter(), 10 * len(rows))
+    pending = summarise._start(runner, target, counts, plan, sweep, Meter(), Checkpoint(None, Cut(2, 10 * len(rows))))
     print(f"100,000 files: listing and footers {opened - started:.1f} s, plan {time.perf_counter() - opened:.1f} s")
-    total = runner.gather(pending)[0]
+    total = runner.run(lambda: pending)[0]
     print(f"  {total.counts.sum():,} rows embedded {time.perf_counter() - opened:.0f} s after the plan was begun")
 
 
 def empty_tasks(client: Client) -> None:
     runner, started = Runner.on(client), time.process_time()
-    runner.gather([runner.reduce("merge", sum, runner.map("task", len, [[0]] * 10_000), 8)])
+    runner.run(lambda: [runner.reduce("merge", sum, runner.map("task", len, [[0]] * 10_000), 8)])
     print(f"driver and scheduler: {(time.process_time() - started) / 10:.2f} ms of processor a map task, with merges")
 
 
@@ -61,9 +63,16 @@ def main() -> None:
     rows = pd.DataFrame(2 * rng.normal(size=(10, 10))[labels] + rng.normal(size=(len(labels), 10))).add_prefix("x")
     model = osls.fit(rows.assign(label=labels), "label")._contents
     runner = Runner.on(None)
-    data = open_target(runner, rows, model.columns)
+    data = open_target(runner, rows, model.columns, "label")
     found = summarise.summarise(
-        runner, data, Census.whole(data), model.columns, model.feature_map, 0, EstimateOptions()
+        runner,
+        data,
+        Census.whole(data),
+        model.columns,
+        model.feature_map,
+        0,
+        EstimateOptions(),
+        Checkpoint(None, Cut(2, None)),
     )
     (target,) = found.by_key
     for weighting in ("robust", "optimal"):

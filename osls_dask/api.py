@@ -23,14 +23,14 @@ def fit(source: Any, label: str, *, client: "Client | None" = None, **options: A
     Parameters
     ----------
     source
-        A Parquet file, folder, glob or URL, a list of them, a pandas DataFrame or an Arrow table.
+        A Parquet file, folder, glob or URL, a list of them, a pandas, Dask or Polars DataFrame, or an Arrow table.
     label
         The column or hive partition key that holds each row's class.
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `columns`, `kernel`, `n_features`, `bandwidth`, `seed`, `covariance_rows`, `max_missing`, `device` and
-        `chunk_rows`, as for `osls fit`.
+        `columns`, `kernel`, `n_features`, `bandwidth`, `seed`, `covariance_rows`, `max_missing`, `device`,
+        `checkpoint` and `chunk_rows`, as for `osls fit`.
 
     Raises
     ------
@@ -56,8 +56,8 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing`, `device` and `chunk_rows`,
-        as for `osls estimate`.
+        `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and
+        `chunk_rows`, as for `osls estimate`.
 
     Raises
     ------
@@ -66,7 +66,7 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     """
     chosen, runner = EstimateOptions.parse(options), Runner.on(client)
     contents = (model if isinstance(model, Model) else load(model))._contents
-    return estimate_target(runner, contents, open_target(runner, target, contents.columns), chosen)
+    return estimate_target(runner, contents, open_target(runner, target, contents.columns, contents.label), chosen)
 
 
 def load(path: PathLike) -> Model:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from osls_dask import api
 from osls_dask.errors import InputError
 from osls_dask.lake.columns import Column
-from osls_dask.lake.dataset import as_table
+from osls_dask.lake.memory import as_table
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.report.result import Result
 
@@ -46,6 +46,7 @@ class Quantifier(BaseEstimator):
         covariance_rows: int | Literal["all"] = FitOptions.covariance_rows,
         max_missing: float = FitOptions.max_missing,
         device: str = FitOptions.device,
+        checkpoint: str | None = FitOptions.checkpoint,
         chunk_rows: int | None = FitOptions.chunk_rows,
         weighting: str = EstimateOptions.weighting,
         closed_set: bool = EstimateOptions.closed_set,
@@ -59,6 +60,7 @@ class Quantifier(BaseEstimator):
         self.covariance_rows = covariance_rows
         self.max_missing = max_missing
         self.device = device
+        self.checkpoint = checkpoint
         self.chunk_rows = chunk_rows
         self.weighting = weighting
         self.closed_set = closed_set

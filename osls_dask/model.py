@@ -36,7 +36,7 @@ class Model:
             "kind": "model",
             "format": store.FORMAT,
             "label": contents.label,
-            "columns": [column._asdict() for column in contents.columns],
+            "columns": contents.column_rows(),
             "classes": [entry | {"rows_sampled": summary.sampled} for entry, summary in classes],
             "rows_unlabelled": contents.rows_unlabelled,
             "rows_on_gpu": contents.rows_on_gpu,

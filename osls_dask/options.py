@@ -75,6 +75,7 @@ class PassOptions(Options):
     device: str = option(
         "auto", "Where each worker computes. auto takes its GPU if that works.", str, "|".join(DEVICES)
     )
+    checkpoint: str | None = option(None, "A shared folder or URL from which an interrupted run resumes.", str, "DIR")
     chunk_rows: int | None = option(
         None, "Rows per task; it does not change the answer. By default, chosen from the data and the cluster.", int
     )
@@ -86,12 +87,18 @@ class PassOptions(Options):
             self._whole("covariance_rows", 100, otherwise=", or 'all'")
         self._real("max_missing", 0, 1)
         self._choice("device", DEVICES)
+        if self.checkpoint is not None:
+            if hasattr(self.checkpoint, "__fspath__"):
+                self._store("checkpoint", self.checkpoint.__fspath__())
+            if not isinstance(self.checkpoint, str):
+                raise self._refuse("checkpoint", "the path or URL of a folder")
         if self.chunk_rows is not None:
             self._whole("chunk_rows", 1)
 
     def settings(self) -> dict[str, Any]:
         """What a model or a result records: the options that can change the answer. A model lists its columns apart."""
-        return {name: value for name, value in asdict(self).items() if name not in ("columns", "device", "chunk_rows")}
+        left_out = ("columns", "device", "checkpoint", "chunk_rows")
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ def _hash(state: np.uint64) -> np.uint64:
 def draw(stream: np.uint64, first_row: int, keys: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """For each row, 0 if it is not drawn, 1 for sample A and 2 for sample B.
 
-    The outcome depends on the file's stream, the row's number and its key's threshold, and on nothing else.
+    The outcome depends on the stream, the row's number and its key's threshold, and on nothing else.
     """
     out = np.empty(len(keys), np.uint8)
     highest = thresholds.max()

@@ -6,10 +6,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dask.config
+import psutil
 from dask.system import CPU_COUNT
 
 from osls_dask.backends.devices import choose_gpu, count_gpus
@@ -43,6 +45,7 @@ def _connect(options: ClusterOptions, device: str, stack: ExitStack) -> "Client"
         client = stack.enter_context(Client(address))
     else:
         client = _start_local(options.workers, device, stack)
+    stack.callback(logging.disable, logging.CRITICAL)  # a client that has lost its scheduler closes with a traceback
     if client.dashboard_link:
         say(f"Dashboard: {client.dashboard_link}")
     return client
@@ -84,12 +87,18 @@ def _start_local(workers: int | None, device: str, stack: ExitStack) -> "Client"
         )
     stack.enter_context(cluster)
     client = stack.enter_context(Client(cluster))
-    stack.callback(_hush, client)
+    stack.push(partial(_prepare_to_close, client))
     return client
 
 
-def _hush(client: "Client") -> None:
-    """Workers that are being closed can log a failed heartbeat, which would make a good run look bad."""
-    logging.disable(logging.CRITICAL)
-    if client.status == "running":
+def _prepare_to_close(client: "Client", failure: type[BaseException] | None, *_: object) -> None:
+    from distributed.core import Status
+
+    if failure is None:  # workers that are being closed can log a failed heartbeat, which would make the run look bad
         client.run(logging.disable, logging.CRITICAL, on_error="ignore")
+        return
+    for nanny in list(client.cluster.workers.values()):  # Dask would wait for their tasks to end
+        with suppress(AttributeError, psutil.Error):  # it is between two processes
+            nanny.status = Status.closing_gracefully  # or it would start another
+            if nanny.pid:
+                psutil.Process(nanny.pid).kill()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
-from osls_dask.cli.flags import ClusterOptions, with_flags
+from osls_dask.cli.flags import ClusterOptions, expand_list, with_flags
 from osls_dask.options import EstimateOptions, FitOptions, GenerateOptions
 from osls_dask.version import __version__
 
@@ -32,8 +32,10 @@ class ModelFormat(StrEnum):
     json = "json"
 
 
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="Labelled Parquet: a file, folder, glob or URL.")]
-Target = Annotated[str, typer.Argument(metavar="TARGET", help="Unlabelled Parquet: a file, folder, glob or URL.")]
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="Labelled Parquet: a file, folder, glob, URL or @LIST.")]
+Target = Annotated[
+    str, typer.Argument(metavar="TARGET", help="Unlabelled Parquet: a file, folder, glob, URL or @LIST.")
+]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `osls fit` wrote.")]
 Label = Annotated[str, typer.Option("--label", metavar="COL", help="The column or partition key with the classes.")]
 Format = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
@@ -102,7 +104,7 @@ def fit(
 
     Location.parse(output).check_writable()
     with cluster_runner(cluster, options.device) as runner:
-        model = Model(fit_model(runner, *open_source(runner, source, label, options), label, options))
+        model = Model(fit_model(runner, *open_source(runner, expand_list(source), label, options), label, options))
         model.save(output)
     warn(model._describe())
     say(f"Wrote {output}: {repr(model).strip('<>')}")
@@ -126,7 +128,12 @@ def estimate(
 
     deliver, contents = _deliverer(style, output), read_model(model)
     with cluster_runner(cluster, options.device) as runner:
-        deliver(estimate_target(runner, contents, open_target(runner, target, contents.columns), options), None)
+        deliver(
+            estimate_target(
+                runner, contents, open_target(runner, expand_list(target), contents.columns, contents.label), options
+            ),
+            None,
+        )
 
 
 @app.command()
@@ -170,12 +177,16 @@ def inspect(
 def _run(
     runner: "Runner", source: str, target: str, label: str, fitting: FitOptions, estimating: EstimateOptions
 ) -> "Result":
+    from osls_dask.cli.console import warn
     from osls_dask.pipeline.estimate import estimate_target, open_target
     from osls_dask.pipeline.fit import fit_model, open_source
+    from osls_dask.pipeline.notices import lasting
 
-    labelled, columns = open_source(runner, source, label, fitting)
-    unlabelled = open_target(runner, target, columns)  # before the fit, so that a bad target is refused at once
-    return estimate_target(runner, fit_model(runner, labelled, columns, label, fitting), unlabelled, estimating)
+    labelled, columns = open_source(runner, expand_list(source), label, fitting)
+    unlabelled = open_target(runner, expand_list(target), columns, label)  # so that a bad one is refused before the fit
+    model = fit_model(runner, labelled, columns, label, fitting)
+    warn({"warnings": [warning._asdict() for warning in model.warnings if warning not in lasting(model.warnings)]})
+    return estimate_target(runner, model, unlabelled, estimating)
 
 
 def _deliverer(style: ResultFormat, output: str | None) -> Callable[["Result", dict[str, Any] | None], None]:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import Field, dataclass, fields
 from typing import Annotated, Any, Optional
@@ -25,6 +26,19 @@ class ClusterOptions(Options):
             self._whole("workers", 1)
         if sum(value is not None for value in vars(self).values()) > 1:
             raise InputError("--workers, --scheduler and --scheduler-file each choose the cluster. Give only one.")
+
+
+def expand_list(argument: str) -> str | list[str]:
+    """@FILE stands for the paths in FILE, one a line."""
+    if not argument.startswith("@") or os.path.lexists(argument):
+        return argument
+    try:
+        with open(argument[1:], encoding="utf-8-sig") as lines:
+            return [line.rstrip("\n") for line in lines if line.strip()]
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read the list {argument[1:]}: {error}. Give a text file with one path a line."
+        ) from None
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

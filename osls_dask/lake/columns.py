@@ -1,28 +1,39 @@
-"""Which columns are features, and their values as floats."""
+"""Which columns are features, and whether a file's schema has them."""
 
-from collections.abc import Collection, Mapping
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from osls_dask.errors import InputError, listing
 
 INDEX_PREFIXES = ("__index_level_", "__null_dask_index__")
+SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 class Column(NamedTuple):
     name: str
-    length: int | None = None  # of a list column's lists; None for a plain column
+    length: int | None = None  # of a list or vector column's rows; None for a plain column
 
     @property
     def width(self) -> int:
         return self.length or 1
 
 
+def stored_type(kind: pa.DataType) -> pa.DataType:
+    """A tensor column is a fixed-size list underneath. Other extensions, such as pandas periods, are not features."""
+    return kind.storage_type if isinstance(kind, pa.FixedShapeTensorType) else kind
+
+
 def is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+    return isinstance(stored_type(kind), lists) and not pa.types.is_map(kind)
+
+
+def is_spark_vector(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_VECTOR and is_list(kind[3].type))
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -33,65 +44,73 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def is_numeric(kind: pa.DataType) -> bool:
+    kind = kind[3].type if is_spark_vector(kind) else stored_type(kind)
     return _is_number(kind.value_type if is_list(kind) else kind)
+
+
+def folded(name: str) -> str:
+    """Hive writes names in lower case, and some systems write an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stored_names(wanted: Sequence[str], available: Sequence[str], label: str | None = None) -> list[str]:
+    """What a file calls each wanted column: the same, or else the one name that differs only in case.
+
+    Case counts where it tells two wanted columns apart, or one from the label. A name with no match stays as it is.
+    """
+    present = set(available)
+    if present.issuperset(wanted):
+        return list(wanted)
+    uses, spellings = Counter(map(folded, [*wanted, *filter(None, [label])])), Counter(map(folded, available))
+    matches = {folded(name): name for name in available if spellings[folded(name)] == uses[folded(name)] == 1}
+    return [name if name in present else matches.get(folded(name), name) for name in wanted]
 
 
 def default_columns(schemas: Mapping[str, pa.Schema], left_out: Collection[str]) -> list[str]:
     """The columns that are numeric in any file, so that a file which lacks one is refused and not overlooked."""
-    names: dict[str, None] = {}
-    skipped = set(left_out)
+    chosen: list[str] = []
+    indices = (name for schema in schemas.values() for name in (schema.pandas_metadata or {}).get("index_columns", []))
+    skipped = {*left_out, *(name for name in indices if isinstance(name, str))}
     for schema in schemas.values():
-        skipped.update(n for n in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(n, str))
-        names.update((field.name, None) for field in schema if is_numeric(field.type))
-    chosen = [name for name in names if name not in skipped and not name.startswith(INDEX_PREFIXES)]
+        known = skipped.union(stored_names(chosen, schema.names))
+        numeric = dict.fromkeys(field.name for field in schema if is_numeric(field.type))
+        chosen.extend(name for name in numeric if name not in known and not name.startswith(INDEX_PREFIXES))
     if not chosen:
         raise InputError("The source has no numeric column besides its label. Store the features as numbers.")
     return chosen
 
 
-def check_columns(schemas: Mapping[str, pa.Schema], names: Collection[str]) -> None:
-    """Every file must have every feature, once and numeric: pyarrow would silently skip a missing one."""
+def feature_types(origin: str, schema: pa.Schema, names: Sequence[str], label: str) -> list[pa.DataType]:
+    """A file must have every feature, once and numeric: pyarrow would silently skip a missing one."""
+    kinds = []
+    for name in stored_names(names, schema.names, label):
+        found = schema.get_all_field_indices(name)
+        if not found:
+            similar = [other for other in schema.names if folded(other) == folded(name)]
+            raise InputError(
+                f"{origin} has no column {name!r}; it has {listing(similar or schema.names)}. "
+                "Add or rename the column, or fit with columns that every file has. A partition key is no feature."
+            )
+        if len(found) > 1:
+            raise InputError(f"{origin} has {len(found)} columns called {name!r}. Rename all but one.")
+        kinds.append(kind := schema.field(name).type)
+        if not (is_numeric(kind) or pa.types.is_null(kind)):
+            raise InputError(
+                f"Column {name!r} of {origin} holds {kind}, not numbers. Convert it, or fit with other columns."
+            )
+    return [stored_type(kind) for kind in kinds]
+
+
+def check_columns(schemas: Mapping[str, pa.Schema], columns: Sequence[Column], label: str) -> None:
     for origin, schema in schemas.items():
-        for name in names:
-            found = schema.get_all_field_indices(name)
-            if not found:
-                raise InputError(
-                    f"{origin} has no column {name!r}; it has {listing(schema.names)}. "
-                    "Add the column, or fit with columns that every file has."
-                )
-            if len(found) > 1:
-                raise InputError(f"{origin} has {len(found)} columns called {name!r}. Rename all but one.")
-            kind = schema.field(name).type
-            if not (is_numeric(kind) or pa.types.is_null(kind)):
-                raise InputError(
-                    f"Column {name!r} of {origin} holds {kind}, not numbers. Convert it, or fit with other columns."
-                )
+        for column, kind in zip(columns, feature_types(origin, schema, [c.name for c in columns], label), strict=True):
+            check_shape(kind, column, origin)
 
 
-def to_numbers(array: pa.Array, column: Column, origin: str) -> np.ndarray:
-    """Float32 or float64 values with NaN for null: (n,) for a plain column, (n, length) for a list column."""
-    if pa.types.is_null(array.type):
-        return np.full((len(array), column.length) if column.length else len(array), np.nan)
-    if is_list(array.type) != bool(column.length):
+def check_shape(kind: pa.DataType, column: Column, origin: str) -> None:
+    fits = (
+        pa.types.is_nested(kind) == bool(column.length) and getattr(kind, "list_size", column.length) == column.length
+    )
+    if not (fits or pa.types.is_null(kind)):
         wanted = f"a list of {column.length} numbers" if column.length else "one number"
-        raise InputError(f"Column {column.name!r} of {origin} holds {array.type}. Convert it to {wanted} a row.")
-    if not column.length:
-        return _floats(array)
-    lengths = pc.min_max(pc.list_value_length(array)).as_py()
-    if other := {lengths["min"], lengths["max"]} - {column.length, None}:
-        raise InputError(
-            f"Column {column.name!r} of {origin} holds a list of {min(other)} numbers where {column.length} are "
-            "expected. Give every row the same length."
-        )
-    values = _floats(array.flatten()).reshape(-1, column.length)
-    if not array.null_count:
-        return values
-    padded = np.full((len(array), column.length), np.nan, values.dtype)  # flatten() drops null rows
-    padded[array.is_valid().to_numpy(zero_copy_only=False)] = values
-    return padded
-
-
-def _floats(array: pa.Array) -> np.ndarray:
-    if array.type not in (pa.float32(), pa.float64()):
-        array = array.cast(pa.float64(), safe=False)
-    return array.to_numpy(zero_copy_only=False)
+        raise InputError(f"Column {column.name!r} of {origin} holds {kind}. Convert it to {wanted} a row.")

@@ -1,18 +1,35 @@
 """A source or a target, whatever it was given as: its pieces, its schemas and its identity."""
 
 import hashlib
-import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
 from osls_dask.errors import InputError, listing
 from osls_dask.lake.columns import Column
+from osls_dask.lake.labels import check_label_type
 from osls_dask.lake.listing import DataFile, partition_keys
-from osls_dask.lake.parquet import Footers
-from osls_dask.lake.piece import PIECE_ROWS, Piece, TablePiece
+from osls_dask.lake.memory import LazyPiece, TablePiece
+from osls_dask.lake.parquet import Footers, ParquetPiece
+from osls_dask.lake.piece import PIECE_ROWS, Piece
+
+
+class Partition(NamedTuple):
+    """What stands in for a footer when the data is a Dask DataFrame."""
+
+    rows: int
+    schema: pa.Schema
+    digest: bytes
+
+    @classmethod
+    def of(cls, pieces: Sequence[TablePiece]) -> Self:
+        (piece,) = pieces
+        sink, table = pa.BufferOutputStream(), piece.table.replace_schema_metadata().combine_chunks()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return cls(piece.rows, table.schema, hashlib.sha256(sink.getvalue()).digest())
 
 
 @dataclass(frozen=True)
@@ -21,7 +38,8 @@ class Dataset:
     pieces: Sequence[Piece]
     schemas: dict[str, pa.Schema]  # each distinct one, under the name of a file or table that has it
     keys: dict[str, set[str]]  # the partition keys, under the same names
-    files: Sequence[DataFile] = ()  # none for a table in memory
+    files: Sequence[DataFile] = ()  # none for a DataFrame or a table
+    digest: str | None = None  # of a Dask DataFrame, which the driver cannot read
 
     def __post_init__(self) -> None:
         if not self.pieces:
@@ -29,64 +47,61 @@ class Dataset:
 
     @classmethod
     def from_footers(cls, role: str, files: Sequence[DataFile], footers: Sequence[Footers]) -> Self:
+        pieces, first_row = [], 0
+        for file, runs in zip(files, (runs for part in footers for runs in part.runs), strict=True):
+            for rows, row_groups in runs:
+                pieces.append(ParquetPiece(first_row, rows, file, row_groups))
+                first_row += rows
         examples = [example for part in footers for example in part.schemas]
-        return cls(
-            role,
-            [piece for part in footers for piece in part.pieces],
-            {str(file.location): schema for file, schema in examples},
-            {str(file.location): set(partition_keys(file.location.path)) for file, _ in examples},
-            files,
-        )
+        schemas = {str(file.location): schema for file, schema in examples}
+        keys = {str(file.location): set(partition_keys(file.location.path)) for file, _ in examples}
+        return cls(role, pieces, schemas, keys, files)
 
     @classmethod
-    def from_memory(cls, role: str, data: object, wanted: Iterable[str] | None) -> Self:
-        table = as_table(role, data, wanted)
+    def from_table(cls, role: str, table: pa.Table) -> Self:
         slices = {start: table.slice(start, PIECE_ROWS) for start in range(0, table.num_rows, PIECE_ROWS)}
-        pieces = [TablePiece("", start, part.num_rows, part, role) for start, part in slices.items()]
+        pieces = [TablePiece(start, part.num_rows, part, role) for start, part in slices.items()]
         return cls(role, pieces, {f"the {role} table": table.schema}, {f"the {role} table": set()})
+
+    @classmethod
+    def from_partitions(cls, role: str, uncounted: Sequence[LazyPiece], partitions: Sequence[Partition]) -> Self:
+        pieces, first_row, origins = [], 0, dict[pa.Schema, str]()
+        for number, (piece, partition) in enumerate(zip(uncounted, partitions, strict=True)):
+            if partition.rows:
+                pieces.append(replace(piece, first_row=first_row, rows=partition.rows))
+                origins.setdefault(partition.schema, f"partition {number} of the {role}")
+                first_row += partition.rows
+        schemas = {origin: schema for schema, origin in origins.items()}
+        digest = _digest(partition.digest for partition in partitions)
+        return cls(role, pieces, schemas, {origin: set() for origin in schemas}, digest=digest)
 
     @property
     def rows(self) -> int:
-        return sum(piece.rows for piece in self.pieces)
+        return self.pieces[-1].first_row + self.pieces[-1].rows
 
     def check_label(self, label: str) -> None:
         for origin, schema in self.schemas.items():
             if schema.names.count(label) > 1:
                 raise InputError(f"{origin} has several columns called {label!r}. Rename all but one.")
-            if label not in schema.names and label not in self.keys[origin]:
+            if label in schema.names:
+                check_label_type(schema.field(label).type, label, origin)
+            elif label not in self.keys[origin]:
                 raise InputError(
                     f"The label {label!r} is neither a column nor a partition key of {origin}. "
                     f"Set label to one of {listing([*sorted(self.keys[origin]), *reversed(schema.names)])}."
                 )
 
     def identity(self, columns: Sequence[Column], label: str | None) -> list[dict[str, Any]]:
-        """What a model records of its inputs, so that the same data can be recognised later."""
+        """What a model or a checkpoint records of its inputs, so that the same data can be recognised later."""
         if self.files:
             return [{"uri": str(f.location), "size": f.size, "modified_ns": f.modified_ns} for f in self.files]
-        digest = hashlib.sha256()
-        for piece in self.pieces:
-            for batch in piece.read(columns, label):
-                for part in (*batch.values, batch.codes, repr(batch.labels).encode()):
-                    digest.update(part)  # type: ignore[arg-type]
-        return [{"sha256": digest.hexdigest(), "rows": self.rows}]
+        batches = (batch for piece in self.pieces for batch in piece.read(columns, label))
+        parts = (part for batch in batches for part in (*batch.values, batch.codes, repr(batch.labels).encode()))
+        return [{"sha256": self.digest or _digest(parts), "rows": self.rows}]
 
 
-def as_table(role: str, data: Any, wanted: Iterable[str] | None) -> pa.Table:
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return pa.table(data)
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(data, pandas.DataFrame):
-        raise InputError(
-            f"The {role} is a {type(data).__module__}.{type(data).__name__}. Pass a Parquet path, a list of paths, "
-            "a pandas DataFrame or an Arrow table; for arrays, use Quantifier."
-        )
-    frame = data.rename(columns=str)
-    if wanted is not None and set(wanted) <= set(frame.columns):  # other columns need not convert
-        frame = frame.loc[:, frame.columns.isin(list(wanted))]
-    try:
-        return pa.Table.from_pandas(frame, preserve_index=False)
-    except (pa.ArrowException, ValueError, TypeError) as error:
-        raise InputError(
-            f"The {role} DataFrame does not convert to Arrow ({error}). "
-            "Give each column one type and its own name, or choose others with columns."
-        ) from None
+def _digest(parts: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()

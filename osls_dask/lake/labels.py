@@ -12,11 +12,15 @@ from osls_dask.options import MAX_CLASSES
 Label = str | int | bool
 
 
+def check_label_type(kind: pa.DataType, name: str, origin: str) -> None:
+    if pa.types.is_nested(kind) or pa.types.is_temporal(kind) or isinstance(kind, pa.FixedShapeTensorType):
+        raise InputError(f"The label {name!r} of {origin} holds {kind}. Give each row one text, integer or boolean.")
+
+
 def factorise(array: pa.Array, name: str, origin: str) -> tuple[np.ndarray, list[Label | None]]:
     """Codes and values, such that row i has the label values[codes[i]]. Some values may be unused."""
     kind = array.type
-    if pa.types.is_nested(kind):
-        raise InputError(f"The label {name!r} of {origin} holds {kind}. Give each row one text, integer or boolean.")
+    check_label_type(kind, name, origin)
     if pa.types.is_integer(kind) and not array.null_count:  # the common case needs no hashing
         numbers = array.to_numpy()
         low, high = int(numbers.min()), int(numbers.max())
@@ -24,6 +28,8 @@ def factorise(array: pa.Array, name: str, origin: str) -> tuple[np.ndarray, list
             return np.subtract(numbers, low, dtype=np.int64), list(range(low, high + 1))
     if pa.types.is_null(kind):
         return np.zeros(len(array), np.int64), [None]
+    if isinstance(array, pa.ExtensionArray):  # such as UUIDs, whose stored form is not their meaning
+        raise InputError(f"The label {name!r} of {origin} holds {kind}. Convert it to text.")
     if pa.types.is_floating(kind):
         array = array.cast(pa.float64())
     if not pa.types.is_dictionary(kind) or len(array.dictionary) > MAX_CLASSES:

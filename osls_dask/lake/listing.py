@@ -1,28 +1,25 @@
 """From a file, a folder, a glob or a list of them to the data files, in one listing."""
 
-import posixpath
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pyarrow import fs
-
 from osls_dask.errors import InputError
-from osls_dask.lake.location import Location, PathLike
+from osls_dask.lake.location import Entry, Location, PathLike
+from osls_dask.lake.table_formats import ICEBERG_FOLDER, refuse_table_formats
 
-# Read as plain Parquet, these tables would count their overwritten and deleted rows too.
-TABLE_FORMATS = {
-    "Delta": re.compile(r"/_delta_log(/|$)"),
-    "Hudi": re.compile(r"/\.hoodie(/|$)"),
-    "Iceberg": re.compile(r"/metadata/[^/]*\.metadata\.json"),
-}
+# Markers, and the names under which writers and copiers keep a file until it is whole.
+NOT_DATA = re.compile(
+    r"^[_.]|^(Thumbs\.db|desktop\.ini)$|(_\$folder\$|~|\.(crc|tmp|temp|inprogress|partial|crdownload|_COPYING_))$"
+)
+REMOTE_LOOKUPS = 16  # at a time, for a list of URLs
 
 
 class DataFile(NamedTuple):
     location: Location
-    name: str  # the path below the root; it seeds the file's sample, so a lake can move without changing its answer
     size: int
     modified_ns: int | None
 
@@ -34,70 +31,73 @@ def partition_keys(path: str) -> dict[str, str | None]:
 
 
 def list_files(paths: Sequence[PathLike], role: str) -> list[DataFile]:
-    """The data files, sorted by name. A file that is named twice is listed once."""
+    """The data files, in the order of their paths, with part-2 before part-10. One that is named twice counts once."""
     locations = [Location.parse(path) for path in paths]
     if len({location.store for location in locations}) != 1:
         raise InputError(f"The {role} must be one or more paths in a single store (the local disk, or one bucket).")
-    roots, found = [], {}
-    for location in locations:
+    if locations[0].store and len(locations) > 1:
+        pool = ThreadPoolExecutor(REMOTE_LOOKUPS)
         try:
-            root, infos = _expand(location, role)
-        except OSError as error:
-            raise InputError(f"Cannot list the {role} {location}: {error}. Check the path and its access.") from None
-        roots.append(root)
-        found.update({info.path: info for info in infos})
-    skip = len(posixpath.commonpath(roots).rstrip("/")) + 1
-    return [DataFile(locations[0].at(path), path[skip:], i.size, i.mtime_ns) for path, i in sorted(found.items())]
+            parts = list(pool.map(_expand, locations, [role] * len(locations)))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+    else:
+        parts = [_expand(location, role) for location in locations]
+    found = sorted({entry.path: entry for part in parts for entry in part}.values(), key=_natural_order)
+    return [DataFile(locations[0].at(path), size or 0, modified_ns) for path, size, modified_ns in found]
 
 
-def _expand(location: Location, role: str) -> tuple[str, list[fs.FileInfo]]:
-    """The root folder of a location, and its data files."""
-    info = location.filesystem.get_file_info(location.path)
-    if info.type == fs.FileType.File:
-        return posixpath.dirname(location.path), [info]
-    parts = location.path.split("/")
-    is_glob = [info.type == fs.FileType.NotFound and bool(re.search(r"[*?\[]", part)) for part in parts]
-    if info.type == fs.FileType.NotFound and not any(is_glob):
-        raise InputError(f"The {role} {location} does not exist. Check the path.")
-    fixed = is_glob.index(True) if any(is_glob) else len(parts)
-    root, pattern = "/".join(parts[:fixed]) or "/", parts[fixed:]
-    skip = len(root.rstrip("/")) + 1
-    entries = location.filesystem.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
-    files = [
-        entry
-        for entry in entries
-        if entry.is_file
-        and entry.size
-        and _is_data(entry.path[skip:])
-        and _matches(entry.path[skip:].split("/"), pattern)
-    ]
-    _refuse_table_formats(entries, files)
+def _natural_order(entry: Entry) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), entry.path), entry.path
+
+
+def _expand(location: Location, role: str) -> list[Entry]:
+    try:
+        entry = location.find()
+        if entry and entry.size is not None:
+            return [entry]
+        parts = location.path.split("/")
+        fixed = next((i for i, part in enumerate(parts) if not entry and re.search(r"[*?\[]", part)), len(parts))
+        if not entry and fixed == len(parts):
+            raise InputError(f"The {role} {location} does not exist. Check the path.")
+        files = _search(location.at("/".join(parts[:fixed]) or "/"), parts[fixed:])
+    except ConnectionError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot list the {role} {location}: {error}. Check the path and its access.") from None
     if not files:
         raise InputError(f"The {role} {location} holds no data files. Check the path, and that the data is written.")
-    return root, files
+    return files
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    """Whether the pattern names this path, or a folder above it."""
+def _search(root: Location, pattern: list[str]) -> list[Entry]:
+    skip = len(root.path.rstrip("/")) + 1
+
+    def enter(path: str) -> bool:
+        parts = path[skip:].split("/")
+        return parts[-1] == ICEBERG_FOLDER or (not _is_hidden(parts[-1]) and _matches(parts, pattern, folder=True))
+
+    def is_data(path: str) -> bool:
+        parts = path[skip:].split("/")
+        return not (NOT_DATA.search(parts[-1]) or any(map(_is_hidden, parts[:-1]))) and _matches(parts, pattern)
+
+    entries = root.entries(enter)
+    files = [entry for entry in entries if entry.size and is_data(entry.path)]
+    refuse_table_formats(root, entries, files)
+    if broken := [file.path for file in files if file.size == -1]:
+        raise InputError(f"{broken[0]} is a link to nothing. Fetch its data, or remove it.")
+    return files
+
+
+def _matches(parts: list[str], pattern: list[str], folder: bool = False) -> bool:
+    """Whether the pattern names this path or a folder above it; or, for a folder, might name something below."""
     if not pattern or not parts:
-        return not pattern
+        return folder or not pattern
     if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return _matches(parts, pattern[1:], folder) or _matches(parts[1:], pattern, folder)
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:], folder)
 
 
-def _is_data(path: str) -> bool:
-    """False for markers and drafts such as _SUCCESS, .crc files and _temporary/, but not for a key such as _day=1."""
-    *folders, name = path.split("/")
-    hidden = any(folder.startswith(("_", ".")) and "=" not in folder for folder in folders)
-    return not (hidden or name.startswith(("_", ".")) or name.endswith(("_$folder$", ".crc")))
-
-
-def _refuse_table_formats(entries: Sequence[fs.FileInfo], files: Sequence[fs.FileInfo]) -> None:
-    for name, marker in TABLE_FORMATS.items():
-        for table in {entry.path[: found.start()] for entry in entries if (found := marker.search(entry.path))}:
-            if any(file.path.startswith(f"{table}/") for file in files):
-                raise InputError(
-                    f"{table} is a table in the {name} format, whose folder keeps deleted rows too. "
-                    "Ask the table's own library for its current files, and pass those as a list of paths in Python."
-                )
+def _is_hidden(folder: str) -> bool:
+    """True for _temporary, but not for a partition such as _day=1."""
+    return folder.startswith(("_", ".")) and "=" not in folder

@@ -1,27 +1,38 @@
-"""A local path or a URL, and the file system behind it."""
+"""A local path or a URL, and everything that is done to one. Operations on a remote store outlast short outages."""
 
 import os
+import posixpath
+import re
+import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from osls_dask.errors import InputError
+from osls_dask.lake.stores import Outage, connect, s3_endpoint
 
 PathLike = str | os.PathLike[str]
+Value = TypeVar("Value")
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int | None  # None for a folder, and -1 for a link to nothing
+    modified_ns: int | None = None
 
 
 @dataclass(frozen=True)
 class Location:
-    """Only text, so that it is cheap to send and no secret enters a task graph: each process connects by itself."""
+    """Only text, so that it is cheap to send and no secret enters a task graph."""
 
     store: str  # "" for the local disk, else such as "s3://bucket"
-    path: str  # as the store's file system names it
+    path: str  # absolute, within the store
+    endpoint: str | None = None  # the driver's S3 endpoint, for workers that name none
 
     @classmethod
     def parse(cls, given: PathLike) -> Self:
@@ -30,59 +41,133 @@ class Location:
             raise InputError("The path is empty. Give a file, a folder, a glob or a URL.")
         if "://" not in text:
             return cls("", os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/"))
-        scheme, path = text.split("://", 1)
-        bucket = path.partition("/")[0]
-        if scheme not in ("s3", "gs"):
-            raise InputError(f"{scheme}:// is not supported. Use a local path, s3:// or gs://.")
-        if "@" in bucket or ":" in bucket:
-            raise InputError(f"A {scheme}:// URL must not hold credentials. Put them in the environment.")
-        return cls(f"{scheme}://{bucket}", path.rstrip("/"))
+        scheme, rest = text.split("://", 1)
+        scheme, (host, _, path) = re.sub(r"^s3[an]$", "s3", scheme), rest.partition("/")
+        # A name before an @ is an Azure container or a user; a colon anywhere but before a port starts a password.
+        if re.search(r":(?!\d+$)", host) or re.search(r"\?\w[\w-]*=", rest) or (scheme == "s3" and "@" in host):
+            raise InputError(f"A {scheme}:// URL must hold no credentials and no query. Put them in the environment.")
+        return cls(f"{scheme}://{host}", f"/{path.rstrip('/')}", s3_endpoint() if scheme == "s3" else None)
 
     def __str__(self) -> str:
-        return f"{self.store.partition('://')[0]}://{self.path}" if self.store else self.path
-
-    @property
-    def filesystem(self) -> fs.FileSystem:
-        return _connect(self.store, os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"))
+        return self.store + self.path
 
     def at(self, path: str) -> Self:
-        return type(self)(self.store, path)
+        return type(self)(self.store, path, self.endpoint)
+
+    def __truediv__(self, name: str) -> Self:
+        return self.at(posixpath.join(self.path, name))
+
+    @property
+    def parent(self) -> Self:
+        return self.at(posixpath.dirname(self.path))
+
+    def _native(self) -> tuple[fs.FileSystem, str]:
+        filesystem, prefix = connect(self.store, self.endpoint and (s3_endpoint() or self.endpoint))
+        return filesystem, (prefix + self.path).rstrip("/") or "/"
+
+    def patiently(self, operation: Callable[[], Value]) -> Value:
+        """Repeat an operation for as long as the store's errors may pass."""
+        outage = Outage(str(self))
+        while True:
+            try:
+                return operation()
+            except OSError as error:
+                if not self.store:
+                    raise
+                outage.sit_out(error)
+
+    def _apply(self, operation: Callable[[fs.FileSystem, str], Value]) -> Value:
+        return self.patiently(lambda: operation(*self._native()))
 
     def open(self) -> pa.NativeFile:
-        return self.filesystem.open_input_file(self.path)
+        """The reads that follow can fail too, so the caller is the one to be patient."""
+        filesystem, path = self._native()
+        return filesystem.open_input_file(path)
+
+    def find(self) -> Entry | None:
+        info = self._apply(lambda filesystem, path: filesystem.get_file_info(path))
+        return None if info.type == fs.FileType.NotFound else _entry(self.path, info)
+
+    def entries(self, enter: Callable[[str], bool] | None = None) -> list[Entry]:
+        """What this folder holds; with `enter`, also at least what lies in each folder below that it accepts."""
+        if not self.store:
+            return list(_walk(self.path, enter)) if os.path.isdir(self.path) else []
+
+        def list_remote(filesystem: fs.FileSystem, root: str) -> list[Entry]:
+            infos = filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True, recursive=enter is not None))
+            return [_entry(posixpath.join(self.path, info.path[len(root) :].lstrip("/")), info) for info in infos]
+
+        return self._apply(list_remote)
+
+    def make_folder(self) -> None:
+        try:
+            self._apply(lambda filesystem, path: filesystem.create_dir(path))
+        except ConnectionError:
+            raise
+        except OSError as error:
+            raise InputError(f"Cannot create {self}: {error}. Give a folder that can be written to.") from None
 
     def check_writable(self) -> None:
-        """Refuse a local output path that cannot work, before the job rather than after it."""
+        """Refuse an output path that cannot work, before the job rather than after it."""
+        if (entry := self.find()) and entry.size is None:
+            raise InputError(f"{self} is a folder or a device. Give the name of the file to write.")
         if self.store:
-            return
-        folder = os.path.dirname(self.path)
-        if os.path.isdir(self.path):
-            raise InputError(f"{self} is a folder. Give the name of the file to write.")
-        if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+            filesystem, draft = self._draft()._native()
+            self.patiently(lambda: (filesystem.open_output_stream(draft).close(), filesystem.delete_file(draft)))
+        elif not os.path.isdir(folder := self.parent.path) or not os.access(folder, os.W_OK):
             raise InputError(f"Cannot write {self}: {folder} is missing or read-only. Create it, or write elsewhere.")
 
-    @contextmanager
-    def write_whole(self) -> Iterator[BinaryIO]:
+    def write_whole(self, write: Callable[[BinaryIO], Value]) -> Value:
         """Write under a hidden name and rename at the end, so that a failure leaves the old file as it was."""
-        self.check_writable()
-        draft = f"{self.path.rpartition('/')[0]}/.osls-{uuid.uuid4().hex}.tmp"
+        if self.store:
+            return self.patiently(lambda: self._write_once(write))
+        real = self.at(os.path.realpath(self.path))
+        real.check_writable()
         try:
-            with self.filesystem.open_output_stream(draft) if self.store else open(draft, "wb") as stream:
-                yield stream
+            return real._write_once(write)
+        except OSError as error:
+            raise OSError(
+                error.errno, f"Cannot write {self}, which is left as it was: {error.strerror or error}"
+            ) from None
+
+    def _write_once(self, write: Callable[[BinaryIO], Value]) -> Value:
+        (filesystem, path), (_, draft) = self._native(), self._draft()._native()
+        try:
+            with filesystem.open_output_stream(draft) if self.store else open(draft, "wb") as stream:
+                value = write(stream)
                 if not self.store:
                     stream.flush()
                     os.fsync(stream.fileno())
-            self.filesystem.move(draft, self.path)
+                    with suppress(OSError):
+                        shutil.copymode(path, draft)
+            filesystem.move(draft, path)
         except BaseException:
             with suppress(OSError):
-                self.filesystem.delete_file(draft)
+                filesystem.delete_file(draft)
             raise
+        return value
+
+    def _draft(self) -> Self:
+        return self.parent / f".osls-{uuid.uuid4().hex}.tmp"
 
 
-@cache
-def _connect(store: str, s3_endpoint: str | None) -> fs.FileSystem:
-    if not store:
-        return fs.LocalFileSystem()
-    if store.startswith("s3://") and s3_endpoint:  # pyarrow does not read these variables itself
-        return fs.S3FileSystem(endpoint_override=s3_endpoint)
-    return fs.FileSystem.from_uri(store)[0]
+def _entry(path: str, info: fs.FileInfo) -> Entry:
+    return Entry(path, info.size, info.mtime_ns) if info.is_file else Entry(path, None)
+
+
+def _walk(folder: str, enter: Callable[[str], bool] | None) -> Iterator[Entry]:
+    """pyarrow's own listing enters every folder, and passes over a broken link in silence."""
+    with os.scandir(folder) as found:
+        children = list(found)
+    for child in children:
+        path = posixpath.join(folder, child.name)
+        if child.is_dir():
+            yield Entry(path, None)
+            if enter and enter(path):
+                yield from _walk(path, enter)
+        elif child.is_file():
+            with suppress(FileNotFoundError):  # a draft that has just been renamed
+                status = child.stat()
+                yield Entry(path, status.st_size, status.st_mtime_ns)
+        elif child.is_symlink():
+            yield Entry(path, -1)

@@ -13,14 +13,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from osls_dask.lake.columns import Column, is_list, to_numbers
+from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label, factorise
+from osls_dask.lake.values import row_lengths, to_numbers
 
 PIECE_ROWS = 250_000  # smaller row groups are joined up to this size
 
 
 class Batch(NamedTuple):
-    first_row: int  # within the file
+    first_row: int
     rows: int
     values: list[np.ndarray]  # one entry a column, as `to_numbers` gives it
     codes: np.ndarray  # row i has the label labels[codes[i]]
@@ -35,8 +36,7 @@ def batch_rows(columns: Sequence[Column]) -> int:
 
 @dataclass(frozen=True)
 class Piece(ABC):
-    name: str  # with a row's number, it fixes whether the row is sampled
-    first_row: int
+    first_row: int  # rows are numbered through the whole data set, and a row's number fixes whether it is sampled
     rows: int
 
     @property
@@ -45,8 +45,8 @@ class Piece(ABC):
         """What a message calls the file or table."""
 
     @abstractmethod
-    def _record_batches(self, names: list[str], label: str | None, size: int) -> Iterator[pa.RecordBatch]:
-        """The named columns, and the label if it is a column."""
+    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
+        """Batch by batch, the named columns, and then the label if it is a column."""
 
     def partition(self, key: str) -> str | None:
         """The value of a hive partition key."""
@@ -56,41 +56,17 @@ class Piece(ABC):
         """Stream the piece. With no label asked for, every row's label is None."""
         first_row, size = self.first_row, batch_rows(columns)
         zeros = np.zeros(size, np.int64)
-        for batch in self._record_batches([column.name for column in columns], label, size):
-            if not batch.num_rows:
-                continue
-            values = [to_numbers(batch.column(column.name), column, self.origin) for column in columns]
-            if label is not None and batch.schema.get_field_index(label) >= 0:
-                codes, labels = factorise(batch.column(label), label, self.origin)
+        for arrays in self._arrays([column.name for column in columns], label, size):
+            rows = len(arrays[0])
+            values = [to_numbers(array, column, self.origin) for column, array in zip(columns, arrays, strict=False)]
+            if label is not None and len(arrays) > len(columns):
+                codes, labels = factorise(arrays[-1], label, self.origin)
             else:
-                codes, labels = zeros[: batch.num_rows], [None if label is None else self.partition(label)]
-            yield Batch(first_row, batch.num_rows, values, codes, labels)
-            first_row += batch.num_rows
+                codes, labels = zeros[:rows], [None if label is None else self.partition(label)]
+            yield Batch(first_row, rows, values, codes, labels)
+            first_row += rows
 
     def list_length(self, name: str) -> int | None:
         """The length of the first list in a column that is not null or empty."""
-        for batch in self._record_batches([name], None, 256):
-            if is_list(batch.column(name).type):
-                for entry in batch.column(name):
-                    if entry.is_valid and len(entry):
-                        return len(entry)
-        return None
-
-
-@dataclass(frozen=True)
-class TablePiece(Piece):
-    table: pa.Table
-    role: str
-
-    @property
-    def origin(self) -> str:
-        return f"the {self.role} table"
-
-    def _record_batches(self, names: list[str], label: str | None, size: int) -> Iterator[pa.RecordBatch]:
-        table = self.table.select(names if label is None else [*names, label])
-        for start in range(0, self.rows, size):
-            yield from table.slice(start, size).combine_chunks().to_batches()
-
-    def __reduce__(self) -> tuple[object, ...]:
-        # A pickled slice would carry the whole table's buffers; a copy carries its own rows only.
-        return TablePiece, (self.name, self.first_row, self.rows, self.table.take(np.arange(self.rows)), self.role)
+        batches = self._arrays([name], None, 256)
+        return next(filter(None, (length for (array,) in batches for length in row_lengths(array).to_pylist())), None)

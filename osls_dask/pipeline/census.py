@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.labels import Label, check_labels
 from osls_dask.lake.piece import Piece
 from osls_dask.options import MAX_CLASSES
-from osls_dask.pipeline.chunks import bundle, chunk_loads, piece_rows
+from osls_dask.pipeline.checkpoint import Checkpoint, Codec
+from osls_dask.pipeline.chunks import bundle, piece_rows
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
+from osls_dask.store.archive import Archive
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,14 @@ class Census:
         return cls(None, [None], piece_rows(target.pieces)[:, None])
 
 
-def count_labels(runner: Runner, source: Dataset, label: str, chunk_rows: int | None) -> Census:
+def count_labels(runner: Runner, source: Dataset, label: str, checkpoint: Checkpoint) -> Census:
     """The classes, sorted, and their counts. Rows with a null label belong to none."""
     if any(label in schema.names for schema in source.schemas.values()):
-        loads = chunk_loads(piece_rows(source.pieces), 1, runner.capacity.threads, chunk_rows)
-        parts = [source.pieces[chunk] for chunk in bundle(loads if chunk_rows else loads / 2)]
+        loads = checkpoint.cut.loads(piece_rows(source.pieces), 1)
+        parts = [source.pieces[chunk] for chunk in bundle(loads if checkpoint.cut.chunk_rows else loads / 2)]
         with runner.watch("Counting labels", source.rows) as meter:
-            chunks = runner.gather(runner.map("count-labels", partial(_count, label, meter), parts))
+            task = checkpoint.keeping("labels", Codec(_encode, _decode), partial(_count, label))
+            chunks = runner.each("count-labels", partial(task, meter), parts)
         found = [counter for chunk in chunks for counter in chunk]
     else:
         found = [Counter({piece.partition(label): piece.rows}) for piece in source.pieces]
@@ -57,3 +60,11 @@ def _count(label: str, meter: Meter, pieces: Sequence[Piece]) -> list[Counter[La
         if len(counter) > MAX_CLASSES:  # stop early on a column of ids
             check_labels((value for value in counter if value is not None), label)
     return list(found.values())
+
+
+def _encode(counters: list[Counter[Label | None]]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    return {"counts": [list(counter.items()) for counter in counters]}, {}
+
+
+def _decode(archive: Archive) -> list[Counter[Label | None]]:
+    return [Counter(dict(pairs)) for pairs in archive.manifest["counts"]]

@@ -8,6 +8,8 @@ from osls_dask.lake.dataset import Dataset
 from osls_dask.maths.estimate import estimate_shares
 from osls_dask.options import EstimateOptions
 from osls_dask.pipeline.census import Census
+from osls_dask.pipeline.checkpoint import Checkpoint
+from osls_dask.pipeline.notices import lasting
 from osls_dask.pipeline.opening import open_dataset
 from osls_dask.pipeline.plan import check_memory
 from osls_dask.pipeline.runner import Runner
@@ -17,16 +19,18 @@ from osls_dask.store import ModelContents
 from osls_dask.version import __version__
 
 
-def open_target(runner: Runner, data: object, columns: Sequence[Column]) -> Dataset:
-    names = [column.name for column in columns]
-    target = open_dataset(runner, data, "target", names)
-    check_columns(target.schemas, names)
+def open_target(runner: Runner, data: object, columns: Sequence[Column], label: str) -> Dataset:
+    target = open_dataset(runner, data, "target", [column.name for column in columns])
+    check_columns(target.schemas, columns, label)
     return target
 
 
 def estimate_target(runner: Runner, model: ModelContents, target: Dataset, options: EstimateOptions) -> Result:
-    check_memory(runner.capacity, 1, model.feature_map.width)
-    found = summarise(runner, target, Census.whole(target), model.columns, model.feature_map, model.seed, options)
+    feature_map, columns = model.feature_map, model.columns
+    reading = {"map": feature_map.fingerprint, "seed": model.seed, "covariance_rows": options.covariance_rows}
+    checkpoint = Checkpoint.open(runner, target, columns, None, reading, options)
+    check_memory(runner.capacity, 1, feature_map.width)
+    found = summarise(runner, target, Census.whole(target), columns, feature_map, model.seed, options, checkpoint)
     summary = found.by_key[0]
     if summary is None or not summary.sampled:
         raise InputError(
@@ -39,5 +43,12 @@ def estimate_target(runner: Runner, model: ModelContents, target: Dataset, optio
         "model": {**model.settings, "label": model.label, "fingerprint": model.feature_map.fingerprint},
         "version": __version__,
     }
-    group = GroupEstimate({}, summary.count, found.on_gpu[0], found.dropped[0], estimate, found.warnings)
+    tally = found.tally
+    diagnostics = {
+        "missing_by_column": {c.name: rows for c, rows in zip(columns, tally.missing.tolist(), strict=True) if rows},
+        "rows_by_device": {"cpu": summary.count - int(tally.on_gpu[0]), "gpu": int(tally.on_gpu[0])},
+        "rows_resumed": int(tally.resumed[0]),
+    }
+    warnings = [*lasting(model.warnings), *found.warnings]
+    group = GroupEstimate({}, summary.count, int(tally.dropped[0]), estimate, diagnostics, warnings)
     return Result(model.labels, [group], settings)

@@ -11,27 +11,32 @@ from osls_dask.lake.dataset import Dataset
 from osls_dask.maths.design import design_feature_map, learns_directions
 from osls_dask.options import FitOptions
 from osls_dask.pipeline.census import count_labels
+from osls_dask.pipeline.checkpoint import Checkpoint
+from osls_dask.pipeline.notices import suspect_columns, uneven_missing
 from osls_dask.pipeline.opening import choose_columns, open_dataset
 from osls_dask.pipeline.pilot import Pilot, draw_pilot
 from osls_dask.pipeline.plan import check_memory
 from osls_dask.pipeline.runner import Runner
 from osls_dask.pipeline.summarise import check_missing, summarise
+from osls_dask.pipeline.suspects import find_suspects
 from osls_dask.store import ModelContents
 
 
 def open_source(runner: Runner, data: object, label: str, options: FitOptions) -> tuple[Dataset, tuple[Column, ...]]:
     if not isinstance(label, str):
         raise InputError(f"label must be the name of a column or partition key, not a {type(label).__name__}.")
-    source = open_dataset(runner, data, "source", None if options.columns is None else [*options.columns, label])
+    source = open_dataset(runner, data, "source", options.columns, label)
     return source, choose_columns(runner, source, label, options.columns)
 
 
 def fit_model(
     runner: Runner, source: Dataset, columns: tuple[Column, ...], label: str, options: FitOptions
 ) -> ModelContents:
+    # A run that max_missing stopped can be resumed with a higher one.
+    checkpoint = Checkpoint.open(runner, source, columns, label, options.settings() | {"max_missing": None}, options)
     if options.device == "gpu":  # each worker decides for itself, but one is asked before the long passes
-        runner.gather(runner.map("check-gpu", _check_device, [[options.device]]))
-    census = count_labels(runner, source, label, options.chunk_rows)
+        runner.each("check-gpu", _check_device, [[options.device]])
+    census = count_labels(runner, source, label, checkpoint)
     labels = [key for key in census.keys if key is not None]
     if len(labels) > options.n_features:
         raise InputError(
@@ -43,7 +48,7 @@ def fit_model(
     pilot, aside = draw_pilot(runner, source, census, columns, options.seed, set_aside=learning)
     pilot = _usable(pilot, columns, options)
     feature_map = design_feature_map(pilot.rows, pilot.classes, options, pilot.set_aside)
-    found = summarise(runner, source, census, columns, feature_map, options.seed, options, aside)
+    found = summarise(runner, source, census, columns, feature_map, options.seed, options, checkpoint, aside)
     summaries = [summary for summary in found.by_key if summary is not None and summary.sampled]
     if len(summaries) < len(labels):
         lost = [name for name, summary in zip(labels, found.by_key, strict=True) if summary not in summaries]
@@ -51,17 +56,20 @@ def fit_model(
             f"Class {listing(lost)} is lost to null, NaN or infinite values in its rows, whatever max_missing is. "
             "Fill in the values, fit without those columns, or take the class out of the source."
         )
+    tally, suspects = found.tally, {} if options.columns else find_suspects(columns, pilot.rows, source.rows)
+    uneven = uneven_missing(labels, tally.counts + tally.set_aside, tally.dropped)
     return ModelContents(
         label=label,
         columns=columns,
         feature_map=feature_map,
         labels=labels,
         summaries=summaries,
-        rows_dropped=found.dropped,
-        rows_set_aside=found.set_aside,
+        rows_dropped=tally.dropped.tolist(),
+        rows_set_aside=tally.set_aside.tolist(),
+        rows_missing=tally.missing.tolist(),
         rows_unlabelled=source.rows - int(census.counts.sum()),
-        rows_on_gpu=sum(found.on_gpu),
-        warnings=found.warnings,
+        rows_on_gpu=int(tally.on_gpu.sum()),
+        warnings=[*suspect_columns(suspects), *uneven, *found.warnings],
         settings=options.settings(),
         inputs=source.identity(columns, label),
     )

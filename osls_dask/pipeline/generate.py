@@ -1,15 +1,14 @@
 """A synthetic lake with a known answer, written in parallel and in bounded memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from json import dumps
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from osls_dask.errors import InputError
 from osls_dask.lake.location import Location, PathLike
@@ -50,7 +49,7 @@ def generate_lake(runner: Runner, folder: PathLike, options: GenerateOptions) ->
     ]
     with runner.watch("Writing the lake", sum(sizes.values())) as meter:
         task = partial(_write, lake, meter)
-        counts = runner.gather(runner.map("generate", task, [[file] for file in files]))
+        counts = runner.each("generate", task, [[file] for file in files])
     *known, unknown = np.array(counts)[[file.role == "target" for file in files]].sum(axis=0).tolist()
     truth = {
         "rows": options.rows,
@@ -61,8 +60,7 @@ def generate_lake(runner: Runner, folder: PathLike, options: GenerateOptions) ->
         ],
         "unknown": {"share": unknown / options.rows, "rows": unknown},
     }
-    with lake.root.at(f"{lake.root.path}/truth.json").write_whole() as stream:
-        stream.write(dumps(truth, indent=2).encode() + b"\n")
+    (lake.root / "truth.json").write_whole(lambda stream: stream.write(dumps(truth, indent=2).encode() + b"\n"))
     return truth
 
 
@@ -84,28 +82,25 @@ def _design(root: Location, options: GenerateOptions) -> _Lake:
 
 
 def _make_folders(root: Location) -> None:
-    source, target, truth = (f"{root.path}/{name}" for name in ("source", "target", "truth.json"))
-    if any(info.type != fs.FileType.NotFound for info in root.filesystem.get_file_info([source, target, truth])):
+    if any((root / name).find() for name in ("source", "target", "truth.json")):
         raise InputError(f"{root} already holds source, target or truth.json. Give a new folder, or remove them.")
-    try:
-        root.filesystem.create_dir(source)
-        root.filesystem.create_dir(target)
-    except OSError as error:
-        raise InputError(f"Cannot write to {root}: {error}. Give a folder that can be created.") from None
+    for name in ("source", "target"):
+        (root / name).make_folder()
 
 
 def _write(lake: _Lake, meter: Meter, files: Sequence[_File]) -> np.ndarray:
     """Write one file, and return its number of rows of each class."""
     (file,) = files
-    rng = np.random.default_rng([lake.seed, file.role == "target", file.number + 1])
-    n_columns, name = lake.centres.shape[1], f"{file.role}/part-{file.number:05}.parquet"
+    name = f"{file.role}/part-{file.number:05}.parquet"
+    return (lake.root / name).write_whole(partial(_write_rows, lake, file, partial(meter.report, name)))
+
+
+def _write_rows(lake: _Lake, file: _File, report: Callable[[int], None], stream: BinaryIO) -> np.ndarray:
+    rng, n_columns = np.random.default_rng([lake.seed, file.role == "target", file.number + 1]), lake.centres.shape[1]
     fields = [(f"x{index}", pa.float32()) for index in range(n_columns)]
     schema = pa.schema([*fields, ("label", pa.string())] if file.role == "source" else fields)
     counts, size = np.zeros(len(lake.centres), np.int64), min(1_000_000, ROW_GROUP_VALUES // n_columns)
-    with (
-        lake.root.at(f"{lake.root.path}/{name}").write_whole() as stream,
-        pq.ParquetWriter(stream, schema, use_dictionary=["label"]) as writer,
-    ):
+    with pq.ParquetWriter(stream, schema, use_dictionary=["label"]) as writer:
         for start in range(0, file.rows, size):
             rows = min(size, file.rows - start)
             classes = rng.choice(len(counts), rows, p=lake.shares[file.role])
@@ -114,5 +109,5 @@ def _write(lake: _Lake, meter: Meter, files: Sequence[_File]) -> np.ndarray:
                 columns.append(pa.array(lake.labels).take(classes))
             writer.write_table(pa.table(columns, schema=schema))
             counts += np.bincount(classes, minlength=len(counts))
-            meter.report(name, start + rows)
+            report(start + rows)
     return counts

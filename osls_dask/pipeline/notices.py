@@ -1,18 +1,62 @@
-"""Warnings about how the rows were read. Those about the estimate itself are in maths/warnings.py."""
+"""Warnings about the rows and how they were read. Those about the estimate itself are in maths/warnings.py."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from osls_dask.backends.devices import INSTALL
+from osls_dask.errors import listing
 from osls_dask.maths.warnings import Notice
 
-GPU_FAILED = "gpu-failed"
+SUSPECT_COLUMNS, UNEVEN_MISSING = "id-or-time-column", "uneven-missing"
+
+
+def lasting(warnings: Iterable[Notice]) -> list[Notice]:
+    """Those of a fit's warnings that bear on every estimate made with its model."""
+    return [warning for warning in warnings if warning.code in (SUSPECT_COLUMNS, UNEVEN_MISSING)]
 
 
 def gpu_failed(causes: Collection[str]) -> Iterator[Notice]:
     if causes:
         others = f", and on {len(causes) - 1:,} more hosts" if len(causes) > 1 else ""
         yield Notice(
-            GPU_FAILED,
+            "gpu-failed",
             f"The GPU could not be used on {min(causes)}{others}. The CPU took its rows, so the shares are not "
             f"affected. {INSTALL}, or set device to 'cpu'.",
+        )
+
+
+def checkpoint_stale(folder: str, role: str, differences: Sequence[str]) -> Notice:
+    return Notice(
+        "checkpoint-stale",
+        f"The checkpoint {folder} holds work on a {role}, but these have changed: {', '.join(differences)}. That work "
+        "was not used, and the job started afresh. Delete the folder when no job needs it.",
+    )
+
+
+def suspect_columns(looks: Mapping[str, str]) -> Iterator[Notice]:
+    if looks:
+        findings = "; ".join(f"{name!r} looks like {look}" for name, look in list(looks.items())[:12])
+        yield Notice(
+            SUSPECT_COLUMNS,
+            f"Of the columns chosen by default, {findings}. New values of such a column make a target read as "
+            "unknown. Fit again with columns set to the real features.",
+        )
+
+
+def uneven_missing(labels: Sequence[object], used: np.ndarray, dropped: np.ndarray) -> Iterator[Notice]:
+    """A class that loses more of its rows than the others will also lose more of them in a target."""
+    rows = used + dropped
+    other_rows = np.maximum(rows.sum() - rows, 1)
+    own, others, pooled = dropped / rows, (dropped.sum() - dropped) / other_rows, dropped.sum() / rows.sum()
+    chance = np.sqrt(pooled * (1 - pooled) * (1 / rows + 1 / other_rows))
+    uneven = np.flatnonzero((own > 1.5 * others + 0.01) & (own - others > 4 * chance) & (dropped >= 5))
+    if len(uneven):
+        worst = int(uneven[own[uneven].argmax()])
+        names = listing(labels[index] for index in uneven.tolist())
+        yield Notice(
+            UNEVEN_MISSING,
+            f"Class {names} lost many more rows to missing values than the rest "
+            f"({own[worst]:.1%} of {labels[worst]!r}, against {others[worst]:.1%}). Shares are of the complete rows, "
+            "so such a class is understated. Fill in the values, or fit without those columns.",
         )

@@ -1,15 +1,17 @@
 """Open a source or a target: list it on the driver, and read the footers on the workers if there are many."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
 from osls_dask.errors import InputError
-from osls_dask.lake.columns import Column, check_columns, default_columns
-from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.columns import Column, check_columns, default_columns, feature_types
+from osls_dask.lake.dataset import Dataset, Partition
 from osls_dask.lake.listing import list_files
+from osls_dask.lake.memory import LazyPiece, as_table, is_lazy, narrowed
 from osls_dask.lake.parquet import read_footers
 from osls_dask.lake.piece import Piece
 from osls_dask.options import MAX_INPUTS
@@ -18,16 +20,27 @@ from osls_dask.pipeline.runner import Runner, in_groups
 LOCAL_FOOTERS, REMOTE_FOOTERS = 500, 16  # files for each task, and the most that the driver reads itself
 
 
-def open_dataset(runner: Runner, data: object, role: str, wanted: Iterable[str] | None) -> Dataset:
+def open_dataset(
+    runner: Runner, data: object, role: str, wanted: Sequence[str] | None, label: str | None = None
+) -> Dataset:
+    """`wanted` and `label` only spare a DataFrame's other columns from being converted."""
     paths = [data] if isinstance(data, str | os.PathLike) else data
+    if is_lazy(data):
+        return _open_lazy(runner, narrowed(data, wanted, label), role)
     if not (isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)):
-        return Dataset.from_memory(role, data, wanted)
+        return Dataset.from_table(role, as_table(role, data, wanted, label))
     files = list_files(paths, role)
     groups = in_groups(files, REMOTE_FOOTERS if files[0].location.store else LOCAL_FOOTERS)
-    if len(groups) == 1:
-        return Dataset.from_footers(role, files, [read_footers(files)])
-    footers = runner.gather(runner.map("read-footers", read_footers, groups))
+    footers = [read_footers(files)] if len(groups) == 1 else runner.each("read-footers", read_footers, groups)
     return Dataset.from_footers(role, files, footers)
+
+
+def _open_lazy(runner: Runner, frame: Any, role: str) -> Dataset:
+    """Every pass uses this one graph: with other columns selected, Dask might cut other partitions."""
+    parts = frame.to_delayed()
+    graph = dict(parts[0].dask)
+    pieces = [LazyPiece(0, -1, part.key, graph, role) for part in parts]
+    return Dataset.from_partitions(role, pieces, runner.each("count-rows", Partition.of, in_groups(pieces, 1)))
 
 
 def choose_columns(runner: Runner, source: Dataset, label: str, names: Sequence[str] | None) -> tuple[Column, ...]:
@@ -36,22 +49,22 @@ def choose_columns(runner: Runner, source: Dataset, label: str, names: Sequence[
         names = default_columns(source.schemas, {label}.union(*source.keys.values()))
     if label in names:
         raise InputError(f"The label {label!r} cannot also be a feature. Take it out of columns.")
-    check_columns(source.schemas, names)
-    columns = tuple(Column(name, _list_length(runner, source, name)) for name in names)
+    kinds = zip(*(feature_types(*pair, names, label) for pair in source.schemas.items()), strict=True)
+    columns = tuple(Column(name, _list_length(runner, source, name, k)) for name, k in zip(names, kinds, strict=True))
     if (width := sum(column.width for column in columns)) > MAX_INPUTS:
         raise InputError(f"The source has {width:,} numbers a row; the limit is {MAX_INPUTS:,}. Set columns to fewer.")
+    check_columns(source.schemas, columns, label)
     return columns
 
 
-def _list_length(runner: Runner, source: Dataset, name: str) -> int | None:
-    kinds = [schema.field(name).type for schema in source.schemas.values()]
+def _list_length(runner: Runner, source: Dataset, name: str, kinds: Sequence[pa.DataType]) -> int | None:
     for kind in kinds:
         if pa.types.is_fixed_size_list(kind) and kind.list_size:
             return int(kind.list_size)
     if not any(pa.types.is_nested(kind) for kind in kinds):
         return None
     for pieces in in_groups(source.pieces, 16):
-        if length := runner.gather(runner.map("measure-lists", partial(_first_length, name), [pieces]))[0]:
+        if (length := runner.each("measure-lists", partial(_first_length, name), [pieces])[0] or 0) > 0:
             return int(length)
     raise InputError(f"Column {name!r} of the source holds only empty or null lists. Choose others with columns.")
 

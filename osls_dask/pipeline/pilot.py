@@ -24,6 +24,7 @@ CLASS_ROWS = 4000  # the most that a class gives; fewer if the next two would be
 TOTAL_ROWS, TOTAL_VALUES = 60_000, 6_000_000
 LEAST_CLASS_ROWS = 25  # enough that the chance of drawing none is nil
 LEAST_PIECES, MOST_PIECES = 4, 256  # for each class
+WHOLE_ROWS = 1_000_000  # a source this small is read whole, so that how it is cut into files makes no difference
 SET_ASIDE, LEAST_TO_SET_ASIDE = 0.2, 50  # the largest part of a class, and the rows that it must have to give any
 
 
@@ -45,18 +46,18 @@ def draw_pilot(
     spare = census.counts.sum(axis=0) >= LEAST_TO_SET_ASIDE
     if set_aside and spare.sum() > 1:
         rates = np.minimum(sampler.rates, SET_ASIDE * spare)
-        aside = replace(sampler, rates=rates, only=frozenset((piece.name, piece.first_row) for piece in pieces))
+        aside = replace(sampler, rates=rates, only=frozenset(piece.first_row for piece in pieces))
     rows = piece_rows(pieces)
     parts = [pieces[chunk] for chunk in bundle(chunk_loads(rows, n_inputs, runner.capacity.threads, None))]
     with runner.watch("Drawing the pilot", int(rows.sum())) as meter:
         task = partial(_draw, census.label, census.keys, columns, sampler, aside, meter)
-        return _join(runner.gather(runner.map("draw-pilot", task, parts))), aside
+        return _join(runner.each("draw-pilot", task, parts)), aside
 
 
 def _choose_pieces(pieces: Sequence[Piece], counts: np.ndarray, quota: int, seed: int) -> np.ndarray:
     """In a seeded order, the first pieces that hold each class, until it has its quota."""
-    order = np.argsort([stable_hash(seed, "pilot", piece.name, piece.first_row) for piece in pieces])
-    chosen = np.zeros(len(pieces), bool)
+    order = np.argsort([stable_hash(seed, "pilot", piece.first_row) for piece in pieces])
+    chosen = np.full(len(pieces), len(pieces) <= MOST_PIECES and counts.sum() <= WHOLE_ROWS)
     for class_counts in counts.T:
         holders = order[class_counts[order] > 0][:MOST_PIECES]
         needed = int(np.searchsorted(np.cumsum(class_counts[holders]), quota)) + 1

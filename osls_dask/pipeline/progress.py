@@ -30,7 +30,7 @@ class Meter:
         self, pieces: Sequence[Piece], columns: Sequence[Column], label: str | None
     ) -> Iterator[tuple[Piece, Batch]]:
         """The batches of a task's pieces, each with its piece, counted as they are used."""
-        task, done, due = f"{pieces[0].name}:{pieces[0].first_row}", 0, time.monotonic() + REPORT_SECONDS
+        task, done, due = str(pieces[0].first_row), 0, time.monotonic() + REPORT_SECONDS
         for piece in pieces:
             for batch in piece.read(columns, label):
                 yield piece, batch

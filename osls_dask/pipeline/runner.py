@@ -3,9 +3,10 @@
 import math
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import dask.threaded
@@ -13,7 +14,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
 
-from osls_dask.lake.piece import TablePiece
+from osls_dask.lake.memory import LazyPiece, TablePiece, computed_piece
 from osls_dask.pipeline.progress import Display, Meter, watch
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ Item = TypeVar("Item")
 Pending = Any  # a task's result to come: a Future on a client, else a _Local
 
 ITEMS_PER_GRAPH = 5000  # files or pieces sent at a time, which keeps each graph far below Dask's size warning
+ATTEMPTS = 4  # at a stage whose scattered rows keep being lost with their workers
 
 
 class Capacity(NamedTuple):
@@ -35,6 +37,7 @@ class Capacity(NamedTuple):
 class _Local(NamedTuple):
     task: Task
     inputs: Sequence["_Local"]
+    graph: Mapping[Any, Any]  # of the DataFrame that the task reads, if any
 
 
 class _Call:
@@ -86,7 +89,9 @@ class Runner:
 
         if self.client is None:
             return Capacity(CPU_COUNT, MEMORY_LIMIT / CPU_COUNT, MEMORY_LIMIT, MEMORY_LIMIT)
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        from osls_dask.pipeline.waiting import count_workers
+
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values() if count_workers(self.client) else ()
         if not workers:  # an adaptive or queued cluster, whose workers are yet to come
             return Capacity(CPU_COUNT, math.inf, math.inf, MEMORY_LIMIT)
         threads = np.array([worker["nthreads"] for worker in workers])
@@ -104,6 +109,11 @@ class Runner:
         """
         if self.client is not None and isinstance(parts[0][0], TablePiece):
             return self._submit(name, [function] * len(parts), [self._scatter(part) for part in parts], priority=0)
+        if isinstance(parts[0][0], LazyPiece):
+            places = [[(piece.first_row, piece.rows, piece.role) for piece in part] for part in parts]
+            readers = [partial(_on_partitions, function, place) for place in places]
+            keys = [[TaskRef(piece.key) for piece in part] for part in parts]
+            return self._submit(name, readers, keys, priority=0, graph=parts[0][0].graph)
         calls = [partial(function, part) for part in parts]
         size = max(1, ITEMS_PER_GRAPH // max(map(len, parts)))
         return [pending for group in in_groups(calls, size) for pending in self._submit(name, group, None, priority=0)]
@@ -121,38 +131,71 @@ class Runner:
             inputs = self.then(name, [function] * len(groups), groups)
         return inputs[0]
 
-    def gather(self, pending: Sequence[Pending]) -> list[Any]:
-        if self.client is not None:
-            return list(self.client.gather(list(pending)))
-        graph = {task.key: task for task in _tasks_behind(pending)}
-        return list(dask.threaded.get(graph, [local.task.key for local in pending]))
+    def run(self, start: Callable[[], Sequence[Pending]]) -> list[Any]:
+        """The results of the tasks that `start` starts.
+
+        Dask repeats the tasks of a worker that dies, but cannot get back rows that were scattered to it. Then the
+        stage is started again.
+        """
+        if self.client is None:
+            pending = start()
+            return list(dask.threaded.get(_graph_behind(pending), [local.task.key for local in pending]))
+        from osls_dask.pipeline import waiting
+
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return waiting.gather(self.client, start())
+            except waiting.LostTasks:
+                if all(future.status == "finished" for _, future in self._scattered.values()):
+                    raise
+        return waiting.gather(self.client, start())
+
+    def each(self, name: str, function: Callable[..., Any], parts: Sequence[Sequence[Any]]) -> list[Any]:
+        """function(part) for each part."""
+        return self.run(partial(self.map, name, function, parts))
 
     def _submit(
-        self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Any] | None, priority: int
+        self,
+        name: str,
+        functions: Sequence[Callable[..., Any]],
+        inputs: Sequence[Any] | None,
+        priority: int,
+        graph: Mapping[Any, Any] = MappingProxyType({}),
     ) -> list[Pending]:
         stage = f"{name}-{uuid.uuid4().hex}"
         calls = [_Call(f"{stage}-{index:06}", function) for index, function in enumerate(functions)]
         arguments = [()] * len(calls) if inputs is None else [(List(*map(_reference, group)),) for group in inputs]
         tasks = [Task(call.key, call, *rest) for call, rest in zip(calls, arguments, strict=True)]
         if self.client is None:
-            return [_Local(task, () if inputs is None else inputs[index]) for index, task in enumerate(tasks)]
-        graph = {task.key: task for task in tasks}
-        return list(self.client.get(graph, list(graph), sync=False, priority=priority))
+            return [_Local(task, () if inputs is None or graph else inputs[i], graph) for i, task in enumerate(tasks)]
+        own = {task.key: task for task in tasks}
+        return list(self.client.get({**graph, **own}, list(own), sync=False, priority=priority))
 
     def _scatter(self, pieces: Sequence[TablePiece]) -> list[Pending]:
         """Rows in memory go to the workers directly, once for all the passes of a job."""
-        assert self.client is not None
         for piece in pieces:
-            if id(piece) not in self._scattered:
-                self._scattered[id(piece)] = piece, self.client.scatter(piece, hash=False)
+            if id(piece) not in self._scattered or self._scattered[id(piece)][1].status != "finished":
+                self._scattered[id(piece)] = piece, self._send(piece)
         return [self._scattered[id(piece)][1] for piece in pieces]
 
+    def _send(self, piece: TablePiece) -> Pending:
+        assert self.client is not None
+        for _ in range(ATTEMPTS - 1):
+            with suppress(OSError):  # there are no workers yet, or the one that was chosen has just died
+                return self.client.scatter(piece, hash=False, timeout=1)
+            self.each("wait-for-workers", len, [[None]])  # a task, which also makes an adaptive cluster grow
+        return self.client.scatter(piece, hash=False)
 
-def _tasks_behind(pending: Sequence[_Local]) -> Iterator[Task]:
-    seen, stack = set(), list(pending)
+
+def _on_partitions(function: Callable[..., Any], places: Sequence[tuple[int, int, str]], frames: Sequence[Any]) -> Any:
+    return function([computed_piece(frame, *place) for frame, place in zip(frames, places, strict=True)])
+
+
+def _graph_behind(pending: Sequence[_Local]) -> dict[Any, Any]:
+    tasks, frames, stack = {}, {}, list(pending)
     while stack:
         local = stack.pop()
-        if local.task.key not in seen:
-            seen.add(local.task.key)
+        if local.task.key not in tasks:
+            tasks[local.task.key], frames[id(local.graph)] = local.task, local.graph
             stack.extend(local.inputs)
-            yield local.task
+    return {key: task for graph in (*frames.values(), tasks) for key, task in graph.items()}

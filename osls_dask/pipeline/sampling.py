@@ -1,4 +1,4 @@
-"""Which rows are sampled: those whose hash of (seed, purpose, file name, row number) falls under their key's rate."""
+"""Which rows are sampled: those whose hash of (seed, purpose, row number) falls under their key's rate."""
 
 import hashlib
 from collections.abc import Mapping
@@ -28,13 +28,13 @@ class Sampler:
     seed: int
     purpose: str
     rates: np.ndarray  # (keys,)
-    only: frozenset[tuple[str, int]] | None = None  # the names and first rows of the pieces to draw from
+    only: frozenset[int] | None = None  # the first rows of the pieces to draw from
 
     def draw(self, piece: Piece, batch: Batch, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the drawn rows, and for each 0 (sample A) or 1 (sample B)."""
-        if self.only is not None and (piece.name, piece.first_row) not in self.only:
+        if self.only is not None and piece.first_row not in self.only:
             return np.zeros(0, np.intp), np.zeros(0, np.uint8)
         thresholds = (np.append(np.minimum(self.rates, 1), 0) * HASH_RANGE).astype(np.uint64)
-        outcome = draw(stable_hash(self.seed, self.purpose, piece.name), batch.first_row, keys, thresholds)
+        outcome = draw(stable_hash(self.seed, self.purpose), batch.first_row, keys, thresholds)
         drawn = np.flatnonzero(outcome > 0)
         return drawn, outcome[drawn] - 1

@@ -14,7 +14,8 @@ from osls_dask.maths.summary import KeySummary, Moments
 from osls_dask.maths.warnings import Notice
 from osls_dask.options import PassOptions
 from osls_dask.pipeline.census import Census
-from osls_dask.pipeline.chunks import bundle, chunk_loads, piece_rows
+from osls_dask.pipeline.checkpoint import Checkpoint, Codec
+from osls_dask.pipeline.chunks import bundle, piece_rows
 from osls_dask.pipeline.embed import Sweep, embed_chunk, sample_moments
 from osls_dask.pipeline.notices import gpu_failed
 from osls_dask.pipeline.plan import BUNDLE_BYTES, Plan
@@ -27,9 +28,7 @@ from osls_dask.pipeline.tally import Tally, merge_tallies, merge_totals, take_sa
 @dataclass(frozen=True, eq=False)
 class Summaries:
     by_key: list[KeySummary | None]  # None for a key with no usable row
-    on_gpu: list[int]
-    dropped: list[int]
-    set_aside: list[int]
+    tally: Tally  # for its counts
     warnings: list[Notice]
 
 
@@ -41,6 +40,7 @@ def summarise(
     feature_map: FeatureMap,
     seed: int,
     options: PassOptions,
+    checkpoint: Checkpoint,
     aside: Sampler | None = None,
 ) -> Summaries:
     plan = Plan.make(census.counts, feature_map.n_inputs, feature_map.width, options.covariance_rows)
@@ -51,7 +51,7 @@ def summarise(
         sweep = replace(blank, numbers={census.keys[key]: int(key) for key in keys})
         counts = census.counts * np.isin(np.arange(len(census.keys)), keys)
         with runner.watch(f"Reading the {data.role}", int(piece_rows(data.pieces)[counts.any(axis=1)].sum())) as meter:
-            tally, *moments = runner.gather(_start(runner, data, counts, plan, sweep, meter, options.chunk_rows))
+            tally, *moments = runner.run(partial(_start, runner, data, counts, plan, sweep, meter, checkpoint))
         tally.add_moments(item for shard in moments for item in shard.items())
         tallies.append(tally)
     total = merge_tallies(tallies)
@@ -59,19 +59,19 @@ def summarise(
         raise InputError(f"The {data.role} changed during the run. Run again when its files are complete.")
     check_missing(data.role, int(total.dropped.sum()), int(census.counts.sum()), columns, total.missing, options)
     by_key = [_finish(total, key) for key in range(len(census.keys))]
-    notices = list(gpu_failed(total.gpu_failures))
-    return Summaries(by_key, total.on_gpu.tolist(), total.dropped.tolist(), total.set_aside.tolist(), notices)
+    return Summaries(by_key, total, [*checkpoint.warnings, *gpu_failed(total.gpu_failures)])
 
 
 def _start(
-    runner: Runner, data: Dataset, counts: np.ndarray, plan: Plan, sweep: Sweep, meter: Meter, chunk_rows: int | None
+    runner: Runner, data: Dataset, counts: np.ndarray, plan: Plan, sweep: Sweep, meter: Meter, checkpoint: Checkpoint
 ) -> list[Pending]:
     """Start one sweep. It gives the total, then the moments of each shard of the routed samples."""
     wanted = np.flatnonzero(counts.any(axis=1)).tolist()
     pieces, routed = [data.pieces[index] for index in wanted], counts[wanted] * plan.row_bytes
-    loads = chunk_loads(piece_rows(pieces), sweep.feature_map.n_inputs, runner.capacity.threads, chunk_rows)
+    loads = checkpoint.cut.loads(piece_rows(pieces), sweep.feature_map.n_inputs)
     chunks = bundle(np.maximum(loads, routed.sum(axis=1) / BUNDLE_BYTES))
-    task = partial(embed_chunk, sweep, meter)
+    stage = f"sums-{sweep.feature_map.fingerprint[:16]}-{min(sweep.numbers.values())}"
+    task = partial(checkpoint.keeping(stage, Codec(Tally.encode, Tally.decode), partial(embed_chunk, sweep)), meter)
     tallies = runner.map(f"embed-{data.role}", task, [pieces[chunk] for chunk in chunks])
     routed = _add_up(routed, chunks)
 

@@ -5,12 +5,14 @@ A *slot* numbers one sample of one key: 2 × key for A, 2 × key + 1 for B.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from osls_dask.maths.summary import Moments
+from osls_dask.store.archive import Archive
 
+COUNTERS = ("counts", "on_gpu", "resumed", "dropped", "set_aside", "missing")
 Samples = dict[int, np.ndarray]  # for each slot, its standardised (d, n) rows in the order of their positions
 
 
@@ -18,6 +20,7 @@ Samples = dict[int, np.ndarray]  # for each slot, its standardised (d, n) rows i
 class Tally:
     counts: np.ndarray  # (keys,): rows used
     on_gpu: np.ndarray  # (keys,): those of them that a GPU took
+    resumed: np.ndarray  # (keys,): those of them that came from a checkpoint
     dropped: np.ndarray  # (keys,): rows with a missing value
     set_aside: np.ndarray  # (keys,): rows that shaped the feature map
     missing: np.ndarray  # (columns,): the dropped rows in which each column was missing
@@ -28,8 +31,30 @@ class Tally:
 
     @classmethod
     def empty(cls, n_keys: int, n_columns: int, width: int) -> Self:
-        counts, on_gpu, dropped, set_aside = np.zeros((4, n_keys), np.int64)
-        return cls(counts, on_gpu, dropped, set_aside, np.zeros(n_columns, np.int64), np.zeros((n_keys, width)))
+        counts, on_gpu, resumed, dropped, set_aside = np.zeros((5, n_keys), np.int64)
+        missing = np.zeros(n_columns, np.int64)
+        return cls(counts, on_gpu, resumed, dropped, set_aside, missing, np.zeros((n_keys, width)))
+
+    def encode(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """As a checkpoint keeps it."""
+        arrays = {"sums": self.sums, **{f"samples/{slot}": rows for slot, rows in self.samples.items()}}
+        for slot, moments in self.moments.items():
+            arrays |= {f"mean/{slot}": moments.mean, f"covariance/{slot}": moments.covariance}
+        manifest = {name: getattr(self, name).tolist() for name in COUNTERS}
+        return manifest | {
+            "samples": list(self.samples),
+            "moments": [(s, m.count) for s, m in self.moments.items()],
+        }, arrays
+
+    @classmethod
+    def decode(cls, archive: Archive) -> Self:
+        manifest = {**archive.manifest, "resumed": archive.manifest["counts"]}
+        counters: dict[str, Any] = {name: np.array(manifest[name], np.int64) for name in COUNTERS}
+        tally = cls(**counters, sums=archive.array("sums"))
+        tally.samples = {slot: archive.array(f"samples/{slot}").astype(np.float32) for slot in manifest["samples"]}
+        for slot, count in manifest["moments"]:
+            tally.moments[slot] = Moments(count, archive.array(f"mean/{slot}"), archive.array(f"covariance/{slot}"))
+        return tally
 
     def add_moments(self, more: Iterable[tuple[int, Moments]]) -> None:
         for slot, moments in more:
@@ -49,13 +74,9 @@ def join_samples(parts: Sequence[Samples]) -> Samples:
 def merge_tallies(tallies: Sequence[Tally]) -> Tally:
     merged = Tally.empty(len(tallies[0].counts), len(tallies[0].missing), tallies[0].sums.shape[1])
     for tally in tallies:
-        merged.counts += tally.counts
-        merged.on_gpu += tally.on_gpu
+        for name in (*COUNTERS, "sums"):
+            getattr(merged, name)[...] += getattr(tally, name)
         merged.gpu_failures |= tally.gpu_failures
-        merged.dropped += tally.dropped
-        merged.set_aside += tally.set_aside
-        merged.missing += tally.missing
-        merged.sums += tally.sums
         merged.add_moments(tally.moments.items())
     merged.samples = join_samples([tally.samples for tally in tallies])
     return merged

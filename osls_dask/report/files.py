@@ -40,7 +40,6 @@ def result_writer(path: str) -> Callable[[Result], None]:
     location.check_writable()
 
     def write(result: Result) -> None:
-        with location.write_whole() as stream:
-            stream.write(encode(result))
+        location.write_whole(lambda stream: stream.write(encode(result)))
 
     return write

@@ -20,10 +20,11 @@ FORMAT = 1
 class GroupEstimate:
     group: dict[str, Label | None]
     rows: int
-    rows_on_gpu: int
     rows_dropped: int
     estimate: Estimate
-    warnings: Sequence[Notice]  # about the reading; the estimate has its own
+    # About the reading; the estimate has its own of both.
+    diagnostics: dict[str, Any]
+    warnings: Sequence[Notice]
 
 
 class Result:
@@ -67,7 +68,7 @@ class Result:
             "unknown": unknown,
             "diagnostics": {
                 **{name: _strict(value) for name, value in estimate.diagnostics.items()},
-                "rows_by_device": {"cpu": group.rows - group.rows_on_gpu, "gpu": group.rows_on_gpu},
+                **copy.deepcopy(group.diagnostics),
             },
             "warnings": [warning._asdict() for warning in (*group.warnings, *estimate.warnings)],
         }

@@ -38,12 +38,13 @@ def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = Non
     """`result` is Result.to_dict(); `truth` is a generated lake's truth.json."""
     settings, views = result["settings"], []
     for entry in result["estimates"]:
-        dropped = f", {entry['rows_dropped']:,} dropped for missing values" if entry["rows_dropped"] else ""
+        missing = _missing(entry["diagnostics"]["missing_by_column"])
+        dropped = f", {entry['rows_dropped']:,} dropped for missing values ({missing})" if missing else ""
         devices = entry["diagnostics"]["rows_by_device"]
         where = f" ({devices['gpu']:,} on GPUs, {devices['cpu']:,} on CPUs)" if devices["gpu"] else ""
         kind = "closed set" if settings["closed_set"] else "open set"
-        heading = Text(f"{entry['rows']:,} rows{where}{dropped}; {settings['weighting']} weighting, {kind}\n")
-        views.append(Group(heading, _shares_table(entry, settings["confidence"], truth), *warning_views(entry)))
+        heading = plain(f"{entry['rows']:,} rows{where}{dropped}; {settings['weighting']} weighting, {kind}")
+        views.append(Group(heading, Text(), _shares_table(entry, settings["confidence"], truth), *warning_views(entry)))
     return Group(*views)
 
 
@@ -64,6 +65,11 @@ def _shares_table(entry: Mapping[str, Any], confidence: float, truth: Mapping[st
     return table
 
 
+def _missing(by_column: Mapping[str, int]) -> str:
+    worst = sorted((name for name in by_column if by_column[name]), key=lambda name: -by_column[name])
+    return ", ".join([*(f"{name!r} in {by_column[name]:,}" for name in worst[:5]), *["..."] * (len(worst) > 5)])
+
+
 def model_view(description: Mapping[str, Any]) -> RenderableType:
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="bold")
@@ -79,6 +85,7 @@ def model_view(description: Mapping[str, Any]) -> RenderableType:
         "Settings": ", ".join(f"{name}={value}" for name, value in settings.items()),
         "Source": f"{first} and {len(inputs) - 1:,} more files" if len(inputs) > 1 else first,
         "Null labels": f"{description['rows_unlabelled']:,} rows",
+        "Missing values": _missing({c["name"]: c["rows_missing"] for c in description["columns"]}) or "none",
         "On GPUs": f"{description['rows_on_gpu']:,} rows",
     }.items():
         facts.add_row(name, plain(value))

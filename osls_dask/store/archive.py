@@ -4,33 +4,42 @@ import hashlib
 import io
 import json
 import math
+import struct
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Mapping
+from tokenize import TokenError
+from typing import Any, BinaryIO, NoReturn, TypeVar
 
 import numpy as np
 
 from osls_dask.errors import InputError
 from osls_dask.lake.location import Location
+from osls_dask.lake.stores import is_outside_fault
 from osls_dask.version import __version__
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 # What zipfile, json, NumPy and the readers above them raise on bytes that are not what they claim to be.
-DAMAGE = (zipfile.BadZipFile, ArithmeticError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+DAMAGE = (
+    *(zipfile.BadZipFile, struct.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+)
+Value = TypeVar("Value")
 
 
 def write_archive(location: Location, manifest: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-    checksums = {}
-    with location.write_whole() as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, array in arrays.items():
-            buffer = io.BytesIO()
-            np.lib.format.write_array(buffer, np.ascontiguousarray(array, "<f8"), version=(1, 0))
-            checksums[name] = hashlib.sha256(buffer.getvalue()).hexdigest()
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())
-        whole = {"format": FORMAT, "written_by": f"osls-dask {__version__}", **manifest, "sha256": checksums}
-        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(whole, allow_nan=False))
+    def write(stream: BinaryIO) -> None:
+        checksums = {}
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in arrays.items():
+                buffer = io.BytesIO()
+                np.lib.format.write_array(buffer, np.ascontiguousarray(array, "<f8"), version=(1, 0))
+                checksums[name] = hashlib.sha256(buffer.getvalue()).hexdigest()
+                archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())
+            whole = {"format": FORMAT, "written_by": f"osls-dask {__version__}", **manifest, "sha256": checksums}
+            archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(whole, allow_nan=False))
+
+    location.write_whole(write)
 
 
 class Archive:
@@ -43,7 +52,7 @@ class Archive:
         if sum(member.file_size for member in members) > size:
             raise ValueError("its members claim more bytes than it has")
         self._archive = archive
-        self.manifest: dict[str, Any] = json.loads(archive.read(MANIFEST))
+        self.manifest: dict[str, Any] = json.loads(archive.read(MANIFEST), parse_constant=_refuse_constant)
 
     def array(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
         data = self._archive.read(f"{name}.npy")
@@ -60,25 +69,38 @@ class Archive:
         return array.reshape(claimed)
 
 
-@contextmanager
-def open_archive(location: Location) -> Iterator[Archive]:
-    """Whatever goes wrong while the caller reads the archive is reported as damage to the file."""
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"its manifest holds {name}")
+
+
+def read_archive(location: Location, parse: Callable[[Archive], Value]) -> Value:
+    """Whatever goes wrong in `parse` is reported as damage to the file."""
     try:
-        stream = location.open()
+        return location.patiently(lambda: _read_once(location, parse))
+    except ConnectionError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot open {location}: {error}. Give the path of a file that `osls fit` wrote.") from None
-    try:
-        with stream, zipfile.ZipFile(stream) as members:
-            archive = Archive(members, stream.size())
-            if archive.manifest["format"] > FORMAT:
-                raise InputError(
-                    f"{location} has format {archive.manifest['format']}, newer than the format {FORMAT} that "
-                    f"osls-dask {__version__} reads. Upgrade osls-dask."
-                )
-            yield archive
-    except InputError:
-        raise
-    except DAMAGE as error:
-        raise InputError(
-            f"{location} is damaged, or is not an osls-dask model ({error}). Copy it again, or fit again."
-        ) from None
+
+
+def _read_once(location: Location, parse: Callable[[Archive], Value]) -> Value:
+    with location.open() as stream:
+        try:
+            with zipfile.ZipFile(io.BufferedReader(stream, 1 << 20) if location.store else stream) as members:
+                archive = Archive(members, stream.size())
+                if archive.manifest["format"] > FORMAT:
+                    raise InputError(
+                        f"{location} has format {archive.manifest['format']}, newer than the format {FORMAT} that "
+                        f"osls-dask {__version__} reads. Upgrade osls-dask."
+                    )
+                return parse(archive)
+        except InputError:
+            raise
+        except DAMAGE as error:
+            for cause in (error, error.__context__):  # zipfile words an outage during its first look as damage
+                if location.store and cause is not None and is_outside_fault(cause):
+                    raise cause from None
+            raise InputError(
+                f"{location} is damaged, or is not an osls-dask model ({str(error)[:200]}). "
+                "Copy it again, or fit again."
+            ) from None

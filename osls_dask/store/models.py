@@ -1,6 +1,7 @@
 """What a model holds, and its place in the archive."""
 
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,22 @@ from osls_dask.lake.location import Location, PathLike
 from osls_dask.maths.feature_map import BLOCK_KINDS, FeatureMap, Scaling, arrays_of
 from osls_dask.maths.summary import KeySummary, Moments, packed_size
 from osls_dask.maths.warnings import Notice
-from osls_dask.store.archive import Archive, open_archive, write_archive
+from osls_dask.store.archive import Archive, read_archive, write_archive
+from osls_dask.store.shapes import check_shape
+
+MANIFEST_SHAPE = {
+    "label": str,
+    "columns": [{"name": str, "length": (int, type(None)), "rows_missing": int}],
+    "blocks": [{"kind": str}],
+    "classes": [
+        {"label": (str, bool, Integral), "rows": int, "rows_dropped": int, "rows_set_aside": int, "sample_rows": [int]}
+    ],
+    "rows_unlabelled": int,
+    "rows_on_gpu": int,
+    "warnings": [{"code": str, "message": str}],
+    "settings": {"seed": int},
+    "inputs": [{}],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +39,7 @@ class ModelContents:
     summaries: list[KeySummary]  # one a label
     rows_dropped: list[int]  # for each label, the rows with a missing value
     rows_set_aside: list[int]  # for each label, the rows that shaped the feature map and are in no summary
+    rows_missing: list[int]  # for each column, the dropped rows in which it was missing
     rows_unlabelled: int
     rows_on_gpu: int
     warnings: list[Notice]
@@ -32,6 +49,10 @@ class ModelContents:
     @property
     def seed(self) -> int:
         return int(self.settings["seed"])
+
+    def column_rows(self) -> list[dict[str, Any]]:
+        pairs = zip(self.columns, self.rows_missing, strict=True)
+        return [{**column._asdict(), "rows_missing": missing} for column, missing in pairs]
 
     def class_rows(self) -> list[dict[str, Any]]:
         parts = zip(self.labels, self.summaries, self.rows_dropped, self.rows_set_aside, strict=True)
@@ -54,7 +75,7 @@ def write_model(model: ModelContents, path: PathLike) -> None:
     manifest = {
         "kind": "model",
         "label": model.label,
-        "columns": [column._asdict() for column in model.columns],
+        "columns": model.column_rows(),
         "blocks": [{"kind": block.kind} for block in model.feature_map.blocks],
         "fingerprint": model.feature_map.fingerprint,
         "classes": classes,
@@ -68,27 +89,38 @@ def write_model(model: ModelContents, path: PathLike) -> None:
 
 
 def read_model(path: PathLike) -> ModelContents:
-    with open_archive(Location.parse(path)) as archive:
-        manifest = archive.manifest
-        if manifest["kind"] != "model" or not manifest["classes"] or "seed" not in manifest["settings"]:
-            raise ValueError("its manifest is not that of a model")
-        columns = tuple(Column(**column) for column in manifest["columns"])
-        feature_map = _read_feature_map(archive, sum(column.width for column in columns))
-        classes = manifest["classes"]
-        return ModelContents(
-            manifest["label"],
-            columns,
-            feature_map,
-            [entry["label"] for entry in classes],
-            [_read_summary(archive, f"classes/{i}", entry, feature_map.width) for i, entry in enumerate(classes)],
-            [entry["rows_dropped"] for entry in classes],
-            [entry["rows_set_aside"] for entry in classes],
-            manifest["rows_unlabelled"],
-            manifest["rows_on_gpu"],
-            [Notice(**warning) for warning in manifest["warnings"]],
-            manifest["settings"],
-            manifest["inputs"],
-        )
+    return read_archive(Location.parse(path), _parse_model)
+
+
+def _parse_model(archive: Archive) -> ModelContents:
+    manifest = archive.manifest
+    if manifest["kind"] != "model":
+        raise ValueError("its manifest is not that of a model")
+    check_shape(manifest, MANIFEST_SHAPE)
+    columns = tuple(Column(column["name"], column["length"]) for column in manifest["columns"])
+    classes, labels = manifest["classes"], [entry["label"] for entry in manifest["classes"]]
+    if not labels or labels != sorted(set(labels)) or len({type(label) for label in labels}) > 1:
+        raise ValueError("its labels are not sorted, distinct and of one type")
+    if len({column.name for column in columns}) < len(columns) or any(column.length == 0 for column in columns):
+        raise ValueError("its columns are not distinct, or hold nothing")
+    if not manifest["inputs"]:
+        raise ValueError("it lists no inputs")
+    feature_map = _read_feature_map(archive, sum(column.width for column in columns))
+    return ModelContents(
+        label=manifest["label"],
+        columns=columns,
+        feature_map=feature_map,
+        labels=labels,
+        summaries=[_read_summary(archive, f"classes/{i}", entry, feature_map.width) for i, entry in enumerate(classes)],
+        rows_dropped=[entry["rows_dropped"] for entry in classes],
+        rows_set_aside=[entry["rows_set_aside"] for entry in classes],
+        rows_missing=[column["rows_missing"] for column in manifest["columns"]],
+        rows_unlabelled=manifest["rows_unlabelled"],
+        rows_on_gpu=manifest["rows_on_gpu"],
+        warnings=[Notice(warning["code"], warning["message"]) for warning in manifest["warnings"]],
+        settings=manifest["settings"],
+        inputs=manifest["inputs"],
+    )
 
 
 def _read_feature_map(archive: Archive, n_inputs: int) -> FeatureMap:
@@ -103,7 +135,7 @@ def _read_feature_map(archive: Archive, n_inputs: int) -> FeatureMap:
 
 def _read_summary(archive: Archive, folder: str, entry: dict[str, Any], width: int) -> KeySummary:
     rows, counts = entry["rows"], entry["sample_rows"]
-    if rows < 1 or min(counts) < 0 or sum(counts) > rows:
+    if not 0 < sum(counts) <= rows:
         raise ValueError(f"the counts of {folder} do not add up")
 
     def array(name: str, *shape: int) -> np.ndarray:

@@ -1,0 +1,123 @@
+"""Tables in memory, and Dask DataFrames, whose partitions become such tables on the workers."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from osls_dask.errors import InputError
+from osls_dask.lake.columns import folded, stored_names
+from osls_dask.lake.piece import Piece
+
+
+@dataclass(frozen=True)
+class TablePiece(Piece):
+    table: pa.Table
+    role: str
+
+    @property
+    def origin(self) -> str:
+        return f"the {self.role} table"
+
+    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
+        names = stored_names(names, self.table.column_names, label)
+        table = self.table.select(names if label is None else [*names, label])
+        for start in range(0, self.rows, size):
+            yield from (batch.columns for batch in table.slice(start, size).combine_chunks().to_batches())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A pickled slice would carry the whole table's buffers; a copy carries its own rows only.
+        return TablePiece, (self.first_row, self.rows, self.table.take(np.arange(self.rows)), self.role)
+
+    def __sizeof__(self) -> int:
+        return int(self.table.nbytes)
+
+
+@dataclass(frozen=True)
+class LazyPiece(Piece):
+    """A partition of a Dask DataFrame. A task that is given this piece depends on `key`, and reads that instead."""
+
+    key: Any
+    graph: Mapping[Any, Any] = field(repr=False, compare=False)
+    role: str
+
+    @property
+    def origin(self) -> str:
+        return f"the {self.role} table"
+
+    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
+        raise TypeError("a partition is read by the task that computes it")
+
+
+def computed_piece(frame: Any, first_row: int, rows: int, role: str) -> TablePiece:
+    """What a LazyPiece stands for. Its rows are -1 until they have been counted."""
+    if rows not in (-1, len(frame)):
+        raise InputError(
+            f"A partition of the {role} had {rows:,} rows, and {len(frame):,} when it was computed again. "
+            "Call persist() on the DataFrame first, or write it to Parquet."
+        )
+    return TablePiece(first_row, len(frame), _from_pandas(role, frame), role)
+
+
+def _is_a(data: object, module: str, name: str) -> bool:
+    """Without importing a library that the caller has not."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def is_lazy(data: object) -> bool:
+    return _is_a(data, "dask.dataframe", "DataFrame")
+
+
+def narrowed(frame: Any, wanted: Sequence[str] | None, label: str | None) -> Any:
+    """A pandas or Dask DataFrame without the columns that will not be read, which need not convert or be computed."""
+    from pandas import StringDtype
+
+    names, present = [str(name) for name in frame.columns], {folded(str(name)) for name in frame.columns}
+    needed = {folded(name) for name in (*(wanted or ()), *filter(None, [label]))}
+    if wanted is None:
+        keep = [
+            not isinstance(kind, StringDtype) or name == label for name, kind in zip(names, frame.dtypes, strict=True)
+        ]
+    else:
+        keep = [folded(name) in needed for name in names]
+    if all(keep) or not needed <= present or (label is not None and label not in names):
+        return frame  # whole, so that a refusal can list what there is
+    return frame[list(dict.fromkeys(frame.columns[keep]))]
+
+
+def as_table(role: str, data: Any, wanted: Sequence[str] | None, label: str | None = None) -> pa.Table:
+    if _is_a(data, "pandas", "DataFrame"):
+        return _from_pandas(role, narrowed(data, wanted, label))
+    if _is_a(data, "scipy.sparse", "sparray") or _is_a(data, "scipy.sparse", "spmatrix"):
+        raise InputError(f"The {role} is a sparse matrix. Make it dense, after reducing its columns if they are many.")
+    if not (isinstance(data, pa.Table | pa.RecordBatch) or _is_a(data, "polars", "DataFrame")):
+        raise InputError(
+            f"The {role} is a {type(data).__module__}.{type(data).__name__}. Pass a Parquet path, a list of paths, "
+            "a pandas, Dask or Polars DataFrame or an Arrow table; for arrays, use Quantifier."
+        )
+    table = pa.table(data)
+    return pa.table(list(map(_without_views, table.columns)), table.column_names, metadata=table.schema.metadata)
+
+
+def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars holds text as views, from which pyarrow cannot take rows."""
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    if pa.types.is_binary_view(column.type):
+        return column.cast(pa.large_binary())
+    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
+        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+    return column
+
+
+def _from_pandas(role: str, frame: Any) -> pa.Table:
+    try:
+        return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False, nthreads=1)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The {role} DataFrame does not convert to Arrow ({error}). "
+            "Give each column one dense type and its own name, or choose others with columns."
+        ) from None

@@ -1,0 +1,17 @@
+"""How long a job waits for a store, a scheduler or workers that have gone away."""
+
+import os
+
+from osls_dask.errors import InputError
+
+VARIABLE = "OSLS_WAIT_SECONDS"
+
+
+def wait_seconds() -> float:
+    text = os.environ.get(VARIABLE) or "60"
+    try:
+        if float(text) > 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(f"{VARIABLE} must be a number of seconds above 0, or inf, not {text!r}.")
