@@ -88,6 +88,7 @@ def test_run_matches_the_library_and_shows_progress_on_a_terminal(client, lake, 
         ("run {lake}/source {lake}/target --label label --confidence 95", "confidence must be"),
         ("run {lake}/source {lake}/target --label label --scheduler-file {lake}/none", "does not exist"),
         ("fit {lake}/source --label label -o {lake}/none/m", "missing or read-only"),
+        ("fit {lake}/source --label label -o /dev/null", "a folder or a device"),
         ("estimate {lake}/source/part-0.parquet {lake}/target", "not an osls-dask model"),
         ("demo --workers 1 --scheduler tcp://127.0.0.1:1", "only one"),
         ("fit", "Missing argument"),
@@ -107,6 +108,15 @@ def test_the_command_on_a_gpu_and_without_one(lake, model, tmp_path):
     refusal = run(*arguments, code=2, **emulation.environment(EMULATED_GPUS="0")).stderr
     assert "shows no GPU" in refusal
     assert "Dashboard" not in refusal
+
+
+def test_a_list_of_files_and_warnings_beside_csv(client, lake, tmp_path):
+    oracle.table([300] * 3).assign(n=range(900)).to_parquet(tmp_path / "source")
+    (tmp_path / "list").write_text(f"{tmp_path / 'source'}\r\n\r\n")
+    arguments = (f"@{tmp_path}/list", tmp_path / "source", "--label", "label", "--n-features", 64, "--format", "csv")
+    done = run("run", *arguments, "--scheduler", client.scheduler.address)
+    assert done.stdout.count(",900\n") == 4
+    assert done.stderr.count("'n' looks like a row id") == 1
 
 
 def test_help_imports_nothing_heavy():

@@ -74,7 +74,7 @@ def test_types_and_order_may_differ_between_files_and_clutter_is_skipped(tmp_pat
     frame[:0].to_parquet(tmp_path / "empty.parquet")
     (tmp_path / "_temporary").mkdir()
     frame.to_parquet(tmp_path / "_temporary" / "draft.parquet")
-    for name in ("_SUCCESS", ".two.parquet.crc"):
+    for name in ("_SUCCESS", ".two.parquet.crc", "x_$folder$", "3.parquet.tmp", "4._COPYING_", "Thumbs.db"):
         (tmp_path / name).write_text("x")
     model = fit(tmp_path)
     assert model.columns == ["a.b c", "b", "c"]
@@ -96,6 +96,7 @@ def test_missing_values_are_dropped_and_counted_up_to_the_limit(model):
     target.loc[:3, "a"], target.loc[2:7, "b"], target.loc[8:9, "c"] = np.nan, -np.inf, pd.NA
     entry = oracle.entry(osls.estimate(model, target))
     assert (entry["rows"], entry["rows_dropped"]) == (990, 10)
+    assert entry["diagnostics"]["missing_by_column"] == {"a": 4, "b": 6, "c": 2}
     clean = oracle.shares(osls.estimate(model, target[10:], weighting="identity"))
     np.testing.assert_allclose(oracle.shares(osls.estimate(model, target, weighting="identity")), clean, atol=1e-6)
     with pytest.raises(osls.InputError, match=r"10 of the 1,000 .* 'b' in 6, 'a' in 4, 'c' in 2.*max_missing"):

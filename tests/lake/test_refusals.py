@@ -1,8 +1,16 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
 
 import osls_dask as osls
+from osls_dask.options import EstimateOptions
+from osls_dask.pipeline.estimate import estimate_target, open_target
+from osls_dask.pipeline.runner import Runner
 from tests import oracle
 
 SOURCE = oracle.table([50] * 3)
@@ -46,8 +54,13 @@ def test_one_bad_file_is_named(tmp_path, second, message):
         (SOURCE.assign(b=SOURCE.b.where(SOURCE.label != "bee")), {"max_missing": 1}, "Class 'bee' is lost"),
         (SOURCE.assign(b=[[1.0], [1.0, 2.0]] * 75), {}, "list of 2 numbers where 1"),
         (pd.DataFrame({"a": 0.0, "label": range(1001)}), {}, "more than 1,000 classes"),
+        (SOURCE.assign(label=pd.Timestamp(0)), {}, "one text, integer or boolean"),
         (np.zeros((5, 2)), {}, "use Quantifier"),
-        ("ftp://127.0.0.1/lake", {}, "not supported"),
+        (sparse.csr_matrix((5, 2)), {}, "sparse matrix"),
+        (SOURCE.astype({"a": pd.SparseDtype(float)}), {}, "one dense type"),
+        ("s3://key:se/cret@bucket/lake", {}, r"^A s3:// URL must hold no credentials"),
+        ("s3://bucket/lake?secret_key=x", {}, r"^A s3:// URL must hold no credentials"),
+        ("nowhere://host/lake", {}, "not supported"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -70,10 +83,53 @@ def test_missing_and_empty_targets(model, tmp_path):
 
 @pytest.mark.parametrize("marker", ["_delta_log/0.json", ".hoodie/hoodie.properties", "metadata/v1.metadata.json"])
 def test_table_formats_are_not_read_as_plain_parquet(tmp_path, marker):
-    SOURCE.to_parquet(tmp_path / "1.parquet")
-    (tmp_path / marker).parent.mkdir()
-    (tmp_path / marker).write_text("{}")
-    for source in (tmp_path, tmp_path / "*.parquet"):
+    for path, content in {marker: b"{}", "data/day=1/1.parquet": SOURCE.to_parquet()}.items():
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_bytes(content)
+    for source in (tmp_path, tmp_path / "*/*/*.parquet", tmp_path / "data", tmp_path / "data/day=1/*"):
         with pytest.raises(osls.InputError, match="current files"):
             osls.fit(source, "label")
-    assert osls.fit([tmp_path / "1.parquet"], "label", n_features=64).classes == ["ant", "bee", "cat"]
+    assert osls.fit([tmp_path / "data/day=1/1.parquet"], "label", n_features=64).classes == ["ant", "bee", "cat"]
+
+
+def test_a_broken_link_is_not_passed_over(tmp_path):
+    SOURCE.to_parquet(tmp_path / "1.parquet")
+    (tmp_path / "2.parquet").symlink_to(tmp_path / "gone")
+    with pytest.raises(osls.InputError, match=r"2\.parquet is a link to nothing"):
+        osls.fit(tmp_path, "label")
+
+
+def test_case_counts_where_it_tells_columns_apart():
+    both = osls.fit(SOURCE.rename(columns={"b": "A"}), "label", n_features=64)
+    with pytest.raises(osls.InputError, match="no column 'A'; it has 'a'"):
+        osls.estimate(both, SOURCE)
+    like_the_label = osls.fit(SOURCE.rename(columns={"b": "Label"}), "label", n_features=64)
+    with pytest.raises(osls.InputError, match="no column 'Label'"):
+        osls.estimate(like_the_label, SOURCE.assign(label=1))
+    long_name = osls.fit(SOURCE.rename(columns={"b": "bb"}), "label", n_features=64)
+    with pytest.raises(osls.InputError, match="no column 'bb'; it has 'Bb', 'BB'"):
+        osls.estimate(long_name, SOURCE.assign(Bb=1, BB=2))
+
+
+def test_a_file_that_changes_after_it_was_listed(model, tmp_path):
+    SOURCE.to_parquet(tmp_path / "1.parquet")
+    runner, contents = Runner.on(None), model._contents
+    target = open_target(runner, tmp_path, contents.columns, "label")
+    SOURCE.round().to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(osls.InputError, match=r"1\.parquet changed during the run"):
+        estimate_target(runner, contents, target, EstimateOptions())
+
+
+@settings(max_examples=20)
+@given(st.data())
+def test_a_flipped_bit_in_a_file_with_checksums_is_refused_or_harmless(model, tmp_path_factory, data):
+    path, table = tmp_path_factory.mktemp("flipped") / "f", pa.table(SOURCE.drop(columns="label"))
+    pq.write_table(table, path, write_page_checksum=True, store_schema=False)
+    expected, content = osls.estimate(model, path).to_dict(), bytearray(path.read_bytes())
+    content[data.draw(st.randoms()).randrange(len(content))] ^= 1 << data.draw(st.integers(0, 7))
+    path.write_bytes(content)
+    try:
+        found = osls.estimate(model, path).to_dict()
+    except osls.InputError as error:
+        found = expected if str(path) in str(error) else error
+    assert found == expected

@@ -13,6 +13,7 @@ from osls_dask.lake.columns import Column
 from osls_dask.options import EstimateOptions
 from osls_dask.pipeline import chunks, pilot
 from osls_dask.pipeline.census import count_labels
+from osls_dask.pipeline.checkpoint import Checkpoint, Cut
 from osls_dask.pipeline.estimate import estimate_target, open_target
 from osls_dask.pipeline.opening import open_dataset
 from osls_dask.pipeline.plan import BUNDLE_BYTES, Plan
@@ -22,8 +23,9 @@ from tests import oracle
 
 def test_the_pilot_is_bounded_and_holds_a_class_that_only_the_last_rows_have():
     runner = Runner.on(None)
-    source = open_dataset(runner, oracle.table([1_500_000, 5000, 2]), "source", None)
-    drawn, _ = pilot.draw_pilot(runner, source, count_labels(runner, source, "label", None), [Column("a")], 0, False)
+    source = open_dataset(runner, oracle.table([1_500_000, 5000, 2]), "source", None, "label")
+    census = count_labels(runner, source, "label", Checkpoint(None, Cut(2, None)))
+    drawn, _ = pilot.draw_pilot(runner, source, census, [Column("a")], 0, False)
     assert np.bincount(drawn.classes) == pytest.approx([pilot.CLASS_ROWS, pilot.CLASS_ROWS, 2], rel=0.06)
 
 
@@ -67,7 +69,7 @@ def test_progress_counts_rows_from_inside_the_tasks(model, lake, client, on_clus
         yield seen.append
 
     runner, contents = Runner(lambda: client if on_cluster else None, display), model._contents
-    target = open_target(runner, lake / "target", contents.columns)
+    target = open_target(runner, lake / "target", contents.columns, "label")
     estimate_target(runner, contents, target, EstimateOptions(chunk_rows=3000))
     assert 0 < min(seen) < max(seen) == 20_000
 

@@ -1,13 +1,18 @@
+import hashlib
+import io
 import json
+import tracemalloc
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import osls_dask as osls
+from osls_dask.report.tables import as_text, model_view
 from tests import oracle
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1.osls"
@@ -55,6 +60,61 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, data):
         return
     osls.load(FORMAT_1).save(path.with_name("whole"))  # the bit was one that ZIP does not use, such as a date's
     assert path.read_bytes() == path.with_name("whole").read_bytes()
+
+
+def load_in_bounded_memory(path):
+    tracemalloc.start()
+    try:
+        return osls.load(path)
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 20 * FORMAT_1.stat().st_size
+
+
+def places(value):
+    """Each container within a manifest, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@settings(max_examples=200)
+@given(st.data(), st.sampled_from([None, True, -1, 0, 2.5, 10**12, 10**30, "", "x", [], [1], {}, float("nan")]))
+def test_any_value_in_the_manifest_is_refused_or_usable(tmp_path_factory, data, value):
+    manifest = json.loads(zipfile.ZipFile(FORMAT_1).read("manifest.json"))
+    container, key = data.draw(st.sampled_from(list(places(manifest))))
+    container[key] = value
+    path = rewritten(tmp_path_factory.mktemp("edited") / "m", "manifest.json", lambda _: json.dumps(manifest))
+    with suppress(osls.InputError):
+        model = load_in_bounded_memory(path)
+        assert as_text(model_view(model._describe()))
+        assert oracle.shares(osls.estimate(model, oracle.table([60, 40]))).sum() == pytest.approx(1)
+
+
+@given(st.data(), st.lists(st.integers(-1, 10**12), min_size=1, max_size=3))
+def test_arrays_that_claim_another_size_are_refused_even_with_a_matching_checksum(tmp_path_factory, data, shape):
+    path = tmp_path_factory.mktemp("forged") / "m"
+    with zipfile.ZipFile(FORMAT_1) as old, zipfile.ZipFile(path, "w") as new:
+        members = {name: old.read(name) for name in old.namelist()}
+        manifest = json.loads(members.pop("manifest.json"))
+        name, header = data.draw(st.sampled_from(sorted(members))), io.BytesIO()
+        array = np.load(io.BytesIO(members[name]))
+        assume(tuple(shape) != array.shape)
+        np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": tuple(shape)})
+        members[name] = header.getvalue() + array.tobytes()
+        manifest["sha256"][name.removesuffix(".npy")] = hashlib.sha256(members[name]).hexdigest()
+        for member, content in {**members, "manifest.json": json.dumps(manifest)}.items():
+            new.writestr(member, content)
+    with pytest.raises(osls.InputError, match="is damaged"):
+        load_in_bounded_memory(path)
+
+
+def test_a_compressed_bomb_is_not_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("manifest.json", b" " * 50_000_000)
+    with pytest.raises(osls.InputError, match="compressed"):
+        load_in_bounded_memory(tmp_path / "m")
 
 
 def test_a_changed_array_fails_its_checksum(tmp_path):
