@@ -120,10 +120,13 @@ class GpuBackend:
             try:
                 run(start, start + size)
                 start += size
+                continue
             except Exception as error:
                 if size == 1 or not is_out_of_memory(error):
                     raise
-                self._batch_bytes = size // 2 * item_bytes
+            self._batch_bytes = size // 2 * item_bytes
+            # cuBLAS allocates outside the pool. By now the traceback has let go of the failed batch's arrays.
+            self._cupy.get_default_memory_pool().free_all_blocks()
 
     @contextmanager
     def _on_stream(self) -> Iterator[None]:

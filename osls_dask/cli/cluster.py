@@ -1,6 +1,7 @@
 """The cluster that a command runs on: a local one that it starts, or a scheduler that it attaches to."""
 
 import importlib
+import json
 import logging
 import os
 import sys
@@ -37,11 +38,17 @@ def _connect(options: ClusterOptions, device: str, stack: ExitStack) -> "Client"
     if options.scheduler_file:
         if not os.path.isfile(options.scheduler_file):  # Dask would wait for it for ever
             raise InputError(f"The scheduler file {options.scheduler_file} does not exist. Start the scheduler first.")
+        try:
+            with open(options.scheduler_file) as file:
+                _check_address(json.load(file)["address"])
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{options.scheduler_file} is no scheduler file. Give the one that Dask wrote.") from None
         with dask.config.set({"scheduler-address": None}):
             client = stack.enter_context(Client(scheduler_file=options.scheduler_file))
     elif address:
         if options.workers is not None:
             raise InputError("--workers sizes a local cluster, but DASK_SCHEDULER_ADDRESS is set. Drop one of them.")
+        _check_address(address)
         client = stack.enter_context(Client(address))
     else:
         client = _start_local(options.workers, device, stack)
@@ -49,6 +56,15 @@ def _connect(options: ClusterOptions, device: str, stack: ExitStack) -> "Client"
     if client.dashboard_link:
         say(f"Dashboard: {client.dashboard_link}")
     return client
+
+
+def _check_address(address: str) -> None:
+    from distributed.comm.addressing import get_address_host_port
+
+    try:
+        get_address_host_port(address)
+    except ValueError as error:
+        raise InputError(f"The scheduler's address {address!r} is not valid ({error}). Give tcp://HOST:PORT.") from None
 
 
 def local_layout(workers: int | None, device: str) -> tuple[Any, int, int]:

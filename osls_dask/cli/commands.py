@@ -78,9 +78,9 @@ def generate(
     """Write a synthetic lake: DIR/source, DIR/target and DIR/truth.json."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import say
-    from osls_dask.pipeline.generate import generate_lake
+    from osls_dask.pipeline.generate import generate_lake, whole_or_nothing
 
-    with cluster_runner(cluster, "cpu") as runner:
+    with whole_or_nothing(folder), cluster_runner(cluster, "cpu") as runner:
         generate_lake(runner, folder, options)
     say(f"Wrote source, target and truth.json in {folder}")
 

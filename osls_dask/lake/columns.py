@@ -10,6 +10,7 @@ import pyarrow as pa
 from osls_dask.errors import InputError, listing
 
 INDEX_PREFIXES = ("__index_level_", "__null_dask_index__")
+DASK_TEXT = "Dask turns lists, decimals and other objects into text unless its dataframe.convert-string is False."
 SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
@@ -72,7 +73,7 @@ def default_columns(schemas: Mapping[str, pa.Schema], left_out: Collection[str])
     indices = (name for schema in schemas.values() for name in (schema.pandas_metadata or {}).get("index_columns", []))
     skipped = {*left_out, *(name for name in indices if isinstance(name, str))}
     for schema in schemas.values():
-        known = skipped.union(stored_names(chosen, schema.names))
+        known = skipped.union(stored_names(chosen, schema.names), stored_names(list(left_out), schema.names))
         numeric = dict.fromkeys(field.name for field in schema if is_numeric(field.type))
         chosen.extend(name for name in numeric if name not in known and not name.startswith(INDEX_PREFIXES))
     if not chosen:
@@ -97,6 +98,7 @@ def feature_types(origin: str, schema: pa.Schema, names: Sequence[str], label: s
         if not (is_numeric(kind) or pa.types.is_null(kind)):
             raise InputError(
                 f"Column {name!r} of {origin} holds {kind}, not numbers. Convert it, or fit with other columns."
+                + (f" {DASK_TEXT}" if origin.startswith("partition ") else "")
             )
     return [stored_type(kind) for kind in kinds]
 

@@ -1,7 +1,8 @@
 """A source or a target, whatever it was given as: its pieces, its schemas and its identity."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,8 +13,10 @@ from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import check_label_type
 from osls_dask.lake.listing import DataFile, partition_keys
 from osls_dask.lake.memory import LazyPiece, TablePiece
-from osls_dask.lake.parquet import Footers, ParquetPiece
+from osls_dask.lake.parquet import TEXT, Footers, ParquetPiece
 from osls_dask.lake.piece import PIECE_ROWS, Piece
+
+DISGUISED = re.compile(r"\[\s*(-?\d|np\.|nan)|(-?\d+\.\d+|True|False)\Z")
 
 
 class Partition(NamedTuple):
@@ -22,6 +25,7 @@ class Partition(NamedTuple):
     rows: int
     schema: pa.Schema
     digest: bytes
+    disguised: frozenset[str]  # text columns that read like lists, fractions or booleans
 
     @classmethod
     def of(cls, pieces: Sequence[TablePiece]) -> Self:
@@ -29,7 +33,14 @@ class Partition(NamedTuple):
         sink, table = pa.BufferOutputStream(), piece.table.replace_schema_metadata().combine_chunks()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
-        return cls(piece.rows, table.schema, hashlib.sha256(sink.getvalue()).digest())
+        return cls(piece.rows, table.schema, hashlib.sha256(sink.getvalue()).digest(), frozenset(_disguised(table)))
+
+
+def _disguised(table: pa.Table) -> Iterator[str]:
+    for name, column in zip(table.column_names, table.slice(0, 100).columns, strict=True):
+        values = column.drop_null().to_pylist() if column.type in TEXT else []
+        if values and all(DISGUISED.match(value) for value in values):
+            yield name
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Dataset:
     keys: dict[str, set[str]]  # the partition keys, under the same names
     files: Sequence[DataFile] = ()  # none for a DataFrame or a table
     digest: str | None = None  # of a Dask DataFrame, which the driver cannot read
+    disguised: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         if not self.pieces:
@@ -73,7 +85,8 @@ class Dataset:
                 first_row += partition.rows
         schemas = {origin: schema for schema, origin in origins.items()}
         digest = _digest(partition.digest for partition in partitions)
-        return cls(role, pieces, schemas, {origin: set() for origin in schemas}, digest=digest)
+        disguised = frozenset[str]().union(*(partition.disguised for partition in partitions))
+        return cls(role, pieces, schemas, {origin: set() for origin in schemas}, (), digest, disguised)
 
     @property
     def rows(self) -> int:

@@ -63,6 +63,14 @@ def check_labels(labels: Iterable[Label], name: str) -> None:
             f"The label {name!r} has different types in different files, as in {listing(examples.values())}. "
             "Write it with one type."
         )
+    if twins := {label for label in labels if isinstance(label, str) and label.endswith(".0")} & {
+        f"{x}.0" for x in labels
+    }:
+        twin = min(twins)
+        raise InputError(
+            f"The label {name!r} has both {twin[:-2]!r} and {twin!r}, as when partitions are written from floats. "
+            "Write it with one type, or rename one of the classes if they really differ."
+        )
     if len(set(labels)) > MAX_CLASSES:
         raise InputError(
             f"The label {name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "

@@ -1,5 +1,6 @@
 """From a file, a folder, a glob or a list of them to the data files, in one listing."""
 
+import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -43,8 +44,19 @@ def list_files(paths: Sequence[PathLike], role: str) -> list[DataFile]:
             pool.shutdown(wait=False, cancel_futures=True)
     else:
         parts = [_expand(location, role) for location in locations]
-    found = sorted({entry.path: entry for part in parts for entry in part}.values(), key=_natural_order)
-    return [DataFile(locations[0].at(path), size or 0, modified_ns) for path, size, modified_ns in found]
+    found = _without_aliases(
+        sorted({entry.path: entry for part in parts for entry in part}.values(), key=_natural_order)
+    )
+    found = [entry for entry in found if entry.size] or found  # a list may name a marker such as _SUCCESS
+    return [DataFile(locations[0].at(entry.path), entry.size or 0, entry.modified_ns) for entry in found]
+
+
+def _without_aliases(entries: list[Entry]) -> list[Entry]:
+    """A link such as latest/ leads to files that are listed anyway. Links to files elsewhere are data of their own."""
+    if not any(entry.linked for entry in entries):
+        return entries
+    direct = {os.path.realpath(entry.path) for entry in entries if not entry.linked}
+    return [entry for entry in entries if not (entry.linked and os.path.realpath(entry.path) in direct)]
 
 
 def _natural_order(entry: Entry) -> tuple[str, str]:
@@ -99,5 +111,5 @@ def _matches(parts: list[str], pattern: list[str], folder: bool = False) -> bool
 
 
 def _is_hidden(folder: str) -> bool:
-    """True for _temporary, but not for a partition such as _day=1."""
-    return folder.startswith(("_", ".")) and "=" not in folder
+    """True for _temporary and out.tmp, but not for a partition such as _day=1."""
+    return bool(NOT_DATA.search(folder)) if "=" not in folder else folder.startswith((".", "_tmp.", "_temp."))

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     path: str
     size: int | None  # None for a folder, and -1 for a link to nothing
     modified_ns: int | None = None
+    linked: bool = False  # reached through a symbolic link below the folder that was listed
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,11 @@ class Location:
         # A name before an @ is an Azure container or a user; a colon anywhere but before a port starts a password.
         if re.search(r":(?!\d+$)", host) or re.search(r"\?\w[\w-]*=", rest) or (scheme == "s3" and "@" in host):
             raise InputError(f"A {scheme}:// URL must hold no credentials and no query. Put them in the environment.")
-        return cls(f"{scheme}://{host}", f"/{path.rstrip('/')}", s3_endpoint() if scheme == "s3" else None)
+        if not host and scheme in ("s3", "gs"):
+            raise InputError(f"{text} names no bucket. Give {scheme}://BUCKET/PATH.")
+        return cls(
+            f"{scheme}://{host}", re.sub("/+", "/", f"/{path.rstrip('/')}"), s3_endpoint() if scheme == "s3" else None
+        )
 
     def __str__(self) -> str:
         return self.store + self.path
@@ -107,10 +112,14 @@ class Location:
         except OSError as error:
             raise InputError(f"Cannot create {self}: {error}. Give a folder that can be written to.") from None
 
+    def remove_folder(self) -> None:
+        filesystem, path = self._native()
+        with suppress(OSError):
+            filesystem.delete_dir(path)
+
     def check_writable(self) -> None:
         """Refuse an output path that cannot work, before the job rather than after it."""
-        if (entry := self.find()) and entry.size is None:
-            raise InputError(f"{self} is a folder or a device. Give the name of the file to write.")
+        self._refuse_folder()
         if self.store:
             filesystem, draft = self._draft()._native()
             self.patiently(lambda: (filesystem.open_output_stream(draft).close(), filesystem.delete_file(draft)))
@@ -120,6 +129,7 @@ class Location:
     def write_whole(self, write: Callable[[BinaryIO], Value]) -> Value:
         """Write under a hidden name and rename at the end, so that a failure leaves the old file as it was."""
         if self.store:
+            self._refuse_folder()
             return self.patiently(lambda: self._write_once(write))
         real = self.at(os.path.realpath(self.path))
         real.check_writable()
@@ -129,6 +139,10 @@ class Location:
             raise OSError(
                 error.errno, f"Cannot write {self}, which is left as it was: {error.strerror or error}"
             ) from None
+
+    def _refuse_folder(self) -> None:
+        if (entry := self.find()) and entry.size is None:
+            raise InputError(f"{self} is a folder or a device. Give the name of the file to write.")
 
     def _write_once(self, write: Callable[[BinaryIO], Value]) -> Value:
         (filesystem, path), (_, draft) = self._native(), self._draft()._native()
@@ -155,7 +169,7 @@ def _entry(path: str, info: fs.FileInfo) -> Entry:
     return Entry(path, info.size, info.mtime_ns) if info.is_file else Entry(path, None)
 
 
-def _walk(folder: str, enter: Callable[[str], bool] | None) -> Iterator[Entry]:
+def _walk(folder: str, enter: Callable[[str], bool] | None, linked: bool = False) -> Iterator[Entry]:
     """pyarrow's own listing enters every folder, and passes over a broken link in silence."""
     with os.scandir(folder) as found:
         children = list(found)
@@ -164,10 +178,10 @@ def _walk(folder: str, enter: Callable[[str], bool] | None) -> Iterator[Entry]:
         if child.is_dir():
             yield Entry(path, None)
             if enter and enter(path):
-                yield from _walk(path, enter)
+                yield from _walk(path, enter, linked or child.is_symlink())
         elif child.is_file():
             with suppress(FileNotFoundError):  # a draft that has just been renamed
                 status = child.stat()
-                yield Entry(path, status.st_size, status.st_mtime_ns)
+                yield Entry(path, status.st_size, status.st_mtime_ns, linked or child.is_symlink())
         elif child.is_symlink():
             yield Entry(path, -1)

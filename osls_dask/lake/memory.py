@@ -1,7 +1,7 @@
 """Tables in memory, and Dask DataFrames, whose partitions become such tables on the workers."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from osls_dask.errors import InputError
-from osls_dask.lake.columns import folded, stored_names
+from osls_dask.lake.columns import folded, is_numeric, stored_names
 from osls_dask.lake.piece import Piece
 
 
@@ -71,21 +71,29 @@ def is_lazy(data: object) -> bool:
     return _is_a(data, "dask.dataframe", "DataFrame")
 
 
+def _needed(
+    names: Sequence[str], usable: Iterable[bool], wanted: Sequence[str] | None, label: str | None
+) -> list[bool]:
+    """Columns that will not be read need not convert, be computed or be sent.
+
+    If one that is asked for is missing, all stay, so that the refusal can list them.
+    """
+    asked = set(map(folded, wanted or ()))
+    if not asked <= set(map(folded, names)) or label not in (None, *names):
+        return [True] * len(names)
+    pairs = zip(names, usable, strict=True)
+    return [
+        name == label or (may_be_feature if wanted is None else folded(name) in asked) for name, may_be_feature in pairs
+    ]
+
+
 def narrowed(frame: Any, wanted: Sequence[str] | None, label: str | None) -> Any:
-    """A pandas or Dask DataFrame without the columns that will not be read, which need not convert or be computed."""
+    """A pandas or Dask DataFrame with only the columns that may be read."""
     from pandas import StringDtype
 
-    names, present = [str(name) for name in frame.columns], {folded(str(name)) for name in frame.columns}
-    needed = {folded(name) for name in (*(wanted or ()), *filter(None, [label]))}
-    if wanted is None:
-        keep = [
-            not isinstance(kind, StringDtype) or name == label for name, kind in zip(names, frame.dtypes, strict=True)
-        ]
-    else:
-        keep = [folded(name) in needed for name in names]
-    if all(keep) or not needed <= present or (label is not None and label not in names):
-        return frame  # whole, so that a refusal can list what there is
-    return frame[list(dict.fromkeys(frame.columns[keep]))]
+    not_text = (not isinstance(kind, StringDtype) for kind in frame.dtypes)
+    keep = _needed([str(name) for name in frame.columns], not_text, wanted, label)
+    return frame if all(keep) else frame[list(dict.fromkeys(frame.columns[keep]))]
 
 
 def as_table(role: str, data: Any, wanted: Sequence[str] | None, label: str | None = None) -> pa.Table:
@@ -93,12 +101,19 @@ def as_table(role: str, data: Any, wanted: Sequence[str] | None, label: str | No
         return _from_pandas(role, narrowed(data, wanted, label))
     if _is_a(data, "scipy.sparse", "sparray") or _is_a(data, "scipy.sparse", "spmatrix"):
         raise InputError(f"The {role} is a sparse matrix. Make it dense, after reducing its columns if they are many.")
-    if not (isinstance(data, pa.Table | pa.RecordBatch) or _is_a(data, "polars", "DataFrame")):
+    if _is_a(data, "polars", "DataFrame"):
+        data = data[:, _needed(data.columns, [True] * data.width, wanted, label)]
+    elif not isinstance(data, pa.Table | pa.RecordBatch):
         raise InputError(
             f"The {role} is a {type(data).__module__}.{type(data).__name__}. Pass a Parquet path, a list of paths, "
             "a pandas, Dask or Polars DataFrame or an Arrow table; for arrays, use Quantifier."
         )
-    table = pa.table(data)
+    try:
+        table = pa.table(data)
+    except pa.ArrowException as error:
+        raise _does_not_convert(role, error) from None
+    keep = _needed(table.column_names, map(is_numeric, table.schema.types), wanted, label)
+    table = table.select(np.flatnonzero(keep).tolist())
     return pa.table(list(map(_without_views, table.columns)), table.column_names, metadata=table.schema.metadata)
 
 
@@ -117,7 +132,11 @@ def _from_pandas(role: str, frame: Any) -> pa.Table:
     try:
         return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False, nthreads=1)
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The {role} DataFrame does not convert to Arrow ({error}). "
-            "Give each column one dense type and its own name, or choose others with columns."
-        ) from None
+        raise _does_not_convert(role, error) from None
+
+
+def _does_not_convert(role: str, error: Exception) -> InputError:
+    return InputError(
+        f"The {role} DataFrame does not convert to Arrow ({error}). "
+        "Give each column one dense type and its own name, or choose others with columns."
+    )

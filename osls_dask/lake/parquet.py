@@ -26,12 +26,17 @@ def _changed(location: Location) -> InputError:
     return InputError(f"{location} changed during the run, or is damaged. Run again when it is complete.")
 
 
+def _modified_ns(location: Location) -> int | None:
+    """On a remote store this would cost a request for each piece."""
+    return entry.modified_ns if (entry := location.find()) else None
+
+
 @contextmanager
 def _reading(file: DataFile) -> Iterator[pa.NativeFile]:
     location = file.location
     try:
         with location.open() as stream:
-            if stream.size() != file.size:
+            if stream.size() != file.size or (not location.store and _modified_ns(location) != file.modified_ns):
                 raise _changed(location)
             yield pa.BufferReader(stream.read()) if location.store and file.size <= WHOLE_FILE_BYTES else stream
     except (FileNotFoundError, PermissionError) as error:

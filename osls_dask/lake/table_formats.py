@@ -1,4 +1,4 @@
-"""Delta, Iceberg and Hudi tables. Read as plain Parquet, they would count their overwritten and deleted rows too."""
+"""Tables with a log of their files. Read as plain Parquet, they would count overwritten and deleted rows too."""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +8,12 @@ from osls_dask.errors import InputError
 from osls_dask.lake.location import Entry, Location
 
 ICEBERG_FOLDER = "metadata"
+MARKER_FOLDERS = ("_delta_log", ".hoodie", "_spark_metadata")
 FORMATS = {  # each one's marker, and what lists its current files
     "Delta": (re.compile(r"/_delta_log(/|$)"), "deltalake's DeltaTable(path).file_uris()"),
     "Hudi": (re.compile(r"/\.hoodie(/|$)"), "Spark's DataFrame.inputFiles()"),
     "Iceberg": (re.compile(rf"/{ICEBERG_FOLDER}/[^/]*\.metadata\.json"), "PyIceberg's table.scan().plan_files()"),
+    "Spark streaming": (re.compile(r"/_spark_metadata(/|$)"), "Spark's DataFrame.inputFiles()"),
 }
 
 
@@ -21,9 +23,9 @@ def refuse_table_formats(root: Location, entries: Sequence[Entry], files: Sequen
         for table in {path[: found.start()] for path in paths if (found := marker.search(path))}:
             if any(file.path.startswith(f"{table}/") for file in files):
                 raise InputError(
-                    f"{root.at(table)} is a table in the {name} format, whose folder keeps deleted rows too. Get its "
-                    f"current files, as from {lister}, and pass them as a list: in Python, or on the command line as "
-                    "@FILE with one path a line. Compact the table first if it deletes rows within files."
+                    f"{root.at(table)} is a table in the {name} format, whose folder keeps deleted or uncommitted rows "
+                    f"too. Get its current files, as from {lister}, and pass them as a list: in Python, or on the "
+                    "command line as @FILE with one path a line. Compact the table first if it deletes rows in files."
                 )
 
 
@@ -31,8 +33,9 @@ def _markers_above(folder: Location) -> list[Entry]:
     """The root may be one partition of a table, or the data folder of one."""
     markers: list[Entry] = []
     with suppress(InputError, PermissionError):  # access may end at the root
-        while re.search(r"/([^/]*=[^/]*|data)$", folder.path):
+        while folder.path != "/":
+            if folder.path.endswith("/data"):
+                markers.extend((folder.parent / ICEBERG_FOLDER).entries())
             folder = folder.parent
-            markers.extend(filter(None, ((folder / name).find() for name in ("_delta_log", ".hoodie"))))
-            markers.extend((folder / ICEBERG_FOLDER).entries())
+            markers.extend(filter(None, ((folder / name).find() for name in MARKER_FOLDERS)))
     return markers

@@ -12,7 +12,7 @@ from osls_dask.maths.design import design_feature_map, learns_directions
 from osls_dask.options import FitOptions
 from osls_dask.pipeline.census import count_labels
 from osls_dask.pipeline.checkpoint import Checkpoint
-from osls_dask.pipeline.notices import suspect_columns, uneven_missing
+from osls_dask.pipeline.notices import numbers_as_text, suspect_columns, uneven_missing
 from osls_dask.pipeline.opening import choose_columns, open_dataset
 from osls_dask.pipeline.pilot import Pilot, draw_pilot
 from osls_dask.pipeline.plan import check_memory
@@ -56,8 +56,11 @@ def fit_model(
             f"Class {listing(lost)} is lost to null, NaN or infinite values in its rows, whatever max_missing is. "
             "Fill in the values, fit without those columns, or take the class out of the source."
         )
-    tally, suspects = found.tally, {} if options.columns else find_suspects(columns, pilot.rows, source.rows)
-    uneven = uneven_missing(labels, tally.counts + tally.set_aside, tally.dropped)
+    tally = found.tally
+    warnings = [*uneven_missing(labels, tally.counts + tally.set_aside, tally.dropped), *found.warnings]
+    if options.columns is None:
+        warnings[:0] = suspect_columns(find_suspects(columns, pilot.rows, source.rows))
+        warnings.extend(numbers_as_text(source.disguised - {label}))
     return ModelContents(
         label=label,
         columns=columns,
@@ -69,7 +72,7 @@ def fit_model(
         rows_missing=tally.missing.tolist(),
         rows_unlabelled=source.rows - int(census.counts.sum()),
         rows_on_gpu=int(tally.on_gpu.sum()),
-        warnings=[*suspect_columns(suspects), *uneven, *found.warnings],
+        warnings=warnings,
         settings=options.settings(),
         inputs=source.identity(columns, label),
     )

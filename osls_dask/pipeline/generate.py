@@ -1,6 +1,7 @@
 """A synthetic lake with a known answer, written in parallel and in bounded memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from json import dumps
@@ -16,6 +17,7 @@ from osls_dask.options import GenerateOptions
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
 
+ROLES = ("source", "target")
 FILE_ROWS = 4_000_000
 ROW_GROUP_VALUES = 10_000_000
 UNKNOWN_DISTANCE = 8.0  # from the nearest class, in units of a class's deviation
@@ -39,7 +41,8 @@ class _Lake:
 def generate_lake(runner: Runner, folder: PathLike, options: GenerateOptions) -> dict[str, Any]:
     """Write source/, target/ and truth.json, and return the truth."""
     lake = _design(Location.parse(folder), options)
-    _make_folders(lake.root)
+    for role in ROLES:
+        (lake.root / role).make_folder()
     sizes = {"source": options.source_rows or min(options.rows, 1_000_000), "target": options.rows}
     files = [
         _File(role, index, min(size, rows - start))
@@ -81,11 +84,18 @@ def _design(root: Location, options: GenerateOptions) -> _Lake:
     return _Lake(root, labels, np.vstack([centres, unknown]).astype(np.float32), shares, options.seed)
 
 
-def _make_folders(root: Location) -> None:
-    if any((root / name).find() for name in ("source", "target", "truth.json")):
+@contextmanager
+def whole_or_nothing(folder: PathLike) -> Iterator[None]:
+    """Enter this before the cluster, so that its workers have stopped writing when a failed lake is removed."""
+    root = Location.parse(folder)
+    if any((root / name).find() for name in (*ROLES, "truth.json")):
         raise InputError(f"{root} already holds source, target or truth.json. Give a new folder, or remove them.")
-    for name in ("source", "target"):
-        (root / name).make_folder()
+    try:
+        yield
+    except BaseException:
+        for role in ROLES:
+            (root / role).remove_folder()
+        raise
 
 
 def _write(lake: _Lake, meter: Meter, files: Sequence[_File]) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from osls_dask.backends.devices import INSTALL
 from osls_dask.errors import listing
+from osls_dask.lake.columns import DASK_TEXT
 from osls_dask.maths.warnings import Notice
 
 SUSPECT_COLUMNS, UNEVEN_MISSING = "id-or-time-column", "uneven-missing"
@@ -41,6 +42,14 @@ def suspect_columns(looks: Mapping[str, str]) -> Iterator[Notice]:
             SUSPECT_COLUMNS,
             f"Of the columns chosen by default, {findings}. New values of such a column make a target read as "
             "unknown. Fit again with columns set to the real features.",
+        )
+
+
+def numbers_as_text(names: Collection[str]) -> Iterator[Notice]:
+    if names:
+        yield Notice(
+            "numbers-as-text",
+            f"Column {listing(sorted(names))} holds text that reads like numbers, and is no feature. {DASK_TEXT}",
         )
 
 

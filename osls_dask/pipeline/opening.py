@@ -26,7 +26,7 @@ def open_dataset(
     """`wanted` and `label` only spare a DataFrame's other columns from being converted."""
     paths = [data] if isinstance(data, str | os.PathLike) else data
     if is_lazy(data):
-        return _open_lazy(runner, narrowed(data, wanted, label), role)
+        return _open_lazy(runner, data if wanted is None else narrowed(data, wanted, label), role)
     if not (isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)):
         return Dataset.from_table(role, as_table(role, data, wanted, label))
     files = list_files(paths, role)

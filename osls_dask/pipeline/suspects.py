@@ -8,8 +8,9 @@ import numpy as np
 from osls_dask.lake.columns import Column
 
 LEAST_ROWS = 30
-ID_WORDS = {"id", "idx", "index", "key", "pk", "rowid", "rownum", "row", "seq", "uid", "unnamed"}
-TIME_WORDS = {"created", "date", "datetime", "day", "epoch", "time", "timestamp", "ts", "updated"}
+ID_WORDS = {"id", "idx", "key", "pk", "rowid", "rownum", "row", "seq", "uid", "unnamed"}
+DATE_WORDS = {"date", "day", "dt", "month", "week", "year"}
+TIME_WORDS = {*DATE_WORDS, "created", "datetime", "epoch", "time", "timestamp", "ts", "updated"}
 UNIX_SECONDS = (1.1e9, 2.3e9)  # 2004 to 2042
 COMPACT_DATES = (1990_01_01, 2050_12_31)
 
@@ -33,10 +34,12 @@ def _looks(name: str, values: np.ndarray, source_rows: int) -> str | None:
     distinct = len(np.unique(values)) / len(values)
     if _is_clock(low, high, bool(words & TIME_WORDS)) or (whole and _are_dates(values, low, high)):
         return "a timestamp"
-    if words & TIME_WORDS and falling < 0.02 and rising > 0.2:
+    ordered = min(rising, falling) < 0.02 and low < high
+    if words & TIME_WORDS and (ordered or (whole and words & DATE_WORDS and low > 1900)):
         return "a timestamp"
     numbers_every_row = distinct == 1 and 0.8 * source_rows <= high - low <= 1.25 * source_rows
-    if whole and (rising > 0.9 or numbers_every_row or (words & ID_WORDS and distinct > 0.5)):
+    named = (words & ID_WORDS and distinct > 0.5) or (name.lower().endswith("id") and distinct == 1)
+    if whole and (max(rising, falling) > 0.9 or numbers_every_row or named):
         return "a row id"
     return None
 

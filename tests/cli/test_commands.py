@@ -91,6 +91,8 @@ def test_run_matches_the_library_and_shows_progress_on_a_terminal(client, lake, 
         ("fit {lake}/source --label label -o /dev/null", "a folder or a device"),
         ("estimate {lake}/source/part-0.parquet {lake}/target", "not an osls-dask model"),
         ("demo --workers 1 --scheduler tcp://127.0.0.1:1", "only one"),
+        ("demo --scheduler tcp://127.0.0.1:1x", "is not valid"),
+        ("demo --scheduler-file {lake}/source/part-0.parquet", "no scheduler file"),
         ("fit", "Missing argument"),
     ],
 )

@@ -37,6 +37,14 @@ def test_a_frame_that_changes_between_passes_is_refused(model):
         osls.estimate(model, lazy)
 
 
+def test_lists_that_dask_made_text_are_not_passed_over_in_silence():
+    source = oracle.table([100, 100]).assign(vector=[np.ones(2)] * 200, note="x")
+    with pytest.warns(UserWarning, match="numbers-as-text: Column 'vector' holds"):
+        osls.fit(dd.from_pandas(source, 2), "label", n_features=64)
+    with pytest.raises(osls.InputError, match="convert-string"):
+        osls.estimate(osls.fit(source, "label", n_features=64), dd.from_pandas(source, 2))
+
+
 def test_bad_frames_are_named(model):
     lazy = dd.from_pandas(TARGET, 2)
     with pytest.raises(osls.InputError, match="partition 0 of the target has no column 'c'; it has 'a', 'b'"):

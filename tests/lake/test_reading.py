@@ -1,5 +1,7 @@
 """However the same rows are stored, they give the same class means."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -89,6 +91,16 @@ def test_list_columns_count_as_their_elements(tmp_path, kind):
     pq.write_table(table, tmp_path / "f", row_group_size=70)
     for source in (table, tmp_path):
         assert_holds(fit(source), SOURCE.drop([0, 200]))
+
+
+def test_links_drafts_and_copies_of_the_label_add_nothing(tmp_path):
+    SOURCE.assign(Label=SOURCE.label.map(len)).to_parquet(tmp_path / "day", partition_cols=["label"])
+    (tmp_path / "latest").symlink_to("day")
+    for draft in (".label=ant", "_tmp.label=ant", "day/label=ant/out.tmp"):
+        shutil.copytree(tmp_path / "day/label=bee", tmp_path / draft)
+    (tmp_path / "_SUCCESS").touch()
+    assert_holds(fit(tmp_path), SOURCE)
+    assert_holds(fit([tmp_path / "_SUCCESS", tmp_path / "latest"]), SOURCE)
 
 
 def test_missing_values_are_dropped_and_counted_up_to_the_limit(model):

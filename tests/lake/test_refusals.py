@@ -1,5 +1,8 @@
+import os
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -55,6 +58,9 @@ def test_one_bad_file_is_named(tmp_path, second, message):
         (SOURCE.assign(b=[[1.0], [1.0, 2.0]] * 75), {}, "list of 2 numbers where 1"),
         (pd.DataFrame({"a": 0.0, "label": range(1001)}), {}, "more than 1,000 classes"),
         (SOURCE.assign(label=pd.Timestamp(0)), {}, "one text, integer or boolean"),
+        (SOURCE.assign(label=["1", "1.0"] * 75), {}, "both '1' and '1.0'"),
+        (pl.DataFrame({"a": pl.Series([1], dtype=pl.Int128), "label": 1}), {}, "does not convert"),
+        ("s3:///lake", {}, "names no bucket"),
         (np.zeros((5, 2)), {}, "use Quantifier"),
         (sparse.csr_matrix((5, 2)), {}, "sparse matrix"),
         (SOURCE.astype({"a": pd.SparseDtype(float)}), {}, "one dense type"),
@@ -81,15 +87,17 @@ def test_missing_and_empty_targets(model, tmp_path):
         osls.estimate(model, SOURCE.drop(columns="c"))
 
 
-@pytest.mark.parametrize("marker", ["_delta_log/0.json", ".hoodie/hoodie.properties", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize(
+    "marker", ["_delta_log/0.json", ".hoodie/hoodie.properties", "metadata/v1.metadata.json", "_spark_metadata/0"]
+)
 def test_table_formats_are_not_read_as_plain_parquet(tmp_path, marker):
-    for path, content in {marker: b"{}", "data/day=1/1.parquet": SOURCE.to_parquet()}.items():
+    for path, content in {marker: b"{}", "data/01/1.parquet": SOURCE.to_parquet()}.items():
         (tmp_path / path).parent.mkdir(parents=True)
         (tmp_path / path).write_bytes(content)
-    for source in (tmp_path, tmp_path / "*/*/*.parquet", tmp_path / "data", tmp_path / "data/day=1/*"):
+    for source in (tmp_path, tmp_path / "*/*/*.parquet", tmp_path / "data", tmp_path / "data/01/*"):
         with pytest.raises(osls.InputError, match="current files"):
             osls.fit(source, "label")
-    assert osls.fit([tmp_path / "data/day=1/1.parquet"], "label", n_features=64).classes == ["ant", "bee", "cat"]
+    assert osls.fit([tmp_path / "data/01/1.parquet"], "label", n_features=64).classes == ["ant", "bee", "cat"]
 
 
 def test_a_broken_link_is_not_passed_over(tmp_path):
@@ -115,7 +123,7 @@ def test_a_file_that_changes_after_it_was_listed(model, tmp_path):
     SOURCE.to_parquet(tmp_path / "1.parquet")
     runner, contents = Runner.on(None), model._contents
     target = open_target(runner, tmp_path, contents.columns, "label")
-    SOURCE.round().to_parquet(tmp_path / "1.parquet")
+    os.utime(tmp_path / "1.parquet", (1, 1))
     with pytest.raises(osls.InputError, match=r"1\.parquet changed during the run"):
         estimate_target(runner, contents, target, EstimateOptions())
 

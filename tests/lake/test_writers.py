@@ -133,7 +133,7 @@ HOLDERS = {
     "pandas": lambda frame: frame.assign(note="x"),
     "Arrow": lambda frame: pa.concat_tables([pa.table(frame[:77]), pa.table(frame[77:])]),
     "Arrow, Spark vectors": lambda frame: pa.concat_tables([spark_vectors(frame)] * 2).combine_chunks()[len(frame) :],
-    "Polars": pl.from_pandas,
+    "Polars": lambda frame: pl.from_pandas(frame).with_columns(tags=pl.concat_list("label")),
     "Polars, categorical": lambda frame: pl.from_pandas(frame).cast({"label": pl.Categorical}),
     "Dask": lambda frame: dd.from_pandas(frame.assign(note="x"), 7),
     "Dask, filtered": lambda frame: dd.from_pandas(pd.concat([frame + frame, frame], ignore_index=True), 9).pipe(

@@ -33,6 +33,7 @@ CALLS = {
     "cupy.ndarray.get": "(self, stream=None, order='C', out=None, blocking=True)",
     "cupy.ndarray.sum": "(self, axis=None",
     "cupy.get_default_memory_pool().free_bytes": "(self)",
+    "cupy.get_default_memory_pool().free_all_blocks": "(self, stream=None)",
     "cupy.cublas.syrk": "(trans, a, out=None, alpha=1.0, beta=0.0, lower=False)",
     "cupy.cuda.Stream": "non_blocking=False",
     "cupy.cuda.runtime.getDeviceCount": "() -> int",

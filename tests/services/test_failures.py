@@ -126,6 +126,14 @@ def test_ctrl_c_and_sigterm_leave_no_worker_and_no_output(long_job, tmp_path, se
     assert jobs.finish(process, 128 + number).count("\n") == 1  # the dashboard's address
 
 
+def test_an_interrupted_generate_leaves_no_lake(tmp_path):
+    process = jobs.command("generate", tmp_path, "--rows", 10**9, "--workers", 2)
+    jobs.until(lambda: list(tmp_path.glob("target/.osls-*")))
+    process.terminate()
+    jobs.finish(process, 143)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_lost_or_frozen_scheduler_is_an_error(long_job, number):
     address = f"127.0.0.1:{jobs.free_port()}"

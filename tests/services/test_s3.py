@@ -180,5 +180,7 @@ def test_bad_input_on_s3_is_not_taken_for_an_outage(minio, model):
             osls.estimate(model, url)
     with pytest.raises(osls.InputError, match="is damaged, or is not an osls-dask model"):
         osls.load("s3://lake/cut/part")
+    with pytest.raises(osls.InputError, match="is a folder"):
+        model.save("s3://lake//cut/")
     with pytest.raises(osls.InputError, match="bucket's name"):
         model.save("s3://no-such-bucket/m")

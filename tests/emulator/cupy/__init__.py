@@ -42,4 +42,4 @@ def sin(a):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_bytes=lambda: 0)
+    return SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None)
