@@ -26,8 +26,8 @@ from osls_dask.backends.cpu import CpuBackend  # noqa: E402
 from osls_dask.backends.cuda import Gpu  # noqa: E402
 from osls_dask.backends.devices import choose_gpu  # noqa: E402
 from osls_dask.backends.gpu import GpuBackend, cut_segments  # noqa: E402
+from osls_dask.maths.blocks import FourierBlock  # noqa: E402
 from osls_dask.maths.design import design_feature_map  # noqa: E402
-from osls_dask.maths.feature_map import FourierBlock  # noqa: E402
 from osls_dask.options import FitOptions  # noqa: E402
 
 TARGET = 5  # times plain CuPy
@@ -57,7 +57,7 @@ def best(job: Callable[[], Any], repeats: int) -> tuple[float, Any]:
 def benchmark(gpu: Gpu, n_columns: int, n_rows: int, repeats: int) -> None:
     rng, cupy = np.random.default_rng(0), gpu.cupy
     pilot, classes = rng.normal(size=(4000, n_columns)), np.arange(4000) % 10
-    feature_map = design_feature_map(pilot, classes, FitOptions())
+    feature_map = design_feature_map(pilot, classes, FitOptions(classifier="none"))  # what an open-set estimate runs
     ours, cpu, fourier = GpuBackend(gpu, feature_map), CpuBackend(feature_map), feature_map.blocks[0]
     rows, bounds = ours.buffer((n_columns, n_rows)), np.array([0, n_rows])
     rng.standard_normal(dtype=np.float32, out=rows)

@@ -61,7 +61,7 @@ def main() -> None:
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=100_000)
     rows = pd.DataFrame(2 * rng.normal(size=(10, 10))[labels] + rng.normal(size=(len(labels), 10))).add_prefix("x")
-    model = osls.fit(rows.assign(label=labels), "label")._contents
+    model = osls.fit(rows.assign(label=labels), "label", classifier="none")._contents
     runner = Runner.on(None)
     data = open_target(runner, rows, model.columns, "label")
     found = summarise.summarise(
@@ -77,7 +77,9 @@ def main() -> None:
     (target,) = found.by_key
     for weighting in ("robust", "optimal"):
         options = EstimateOptions(weighting=weighting)
-        seconds = timeit.repeat(lambda o=options: estimate_shares(range(10), model.summaries, target, o), number=1)
+        seconds = timeit.repeat(
+            lambda o=options: estimate_shares(range(10), model.summaries, target, model.feature_map.blocks, o), number=1
+        )
         print(f"solve, 10 classes, {weighting}: {np.median(seconds):.2f} s")
     tally = Tally.empty(10, 10, 512)
     tally.samples = {slot: np.zeros((10, 25), np.float32) for slot in range(20)}

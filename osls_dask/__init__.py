@@ -10,12 +10,12 @@ from osls_dask.errors import InputError
 from osls_dask.version import __version__
 
 if TYPE_CHECKING:
-    from osls_dask.api import estimate, fit, load
+    from osls_dask.api import estimate, fit, load, mmd
     from osls_dask.estimator import Quantifier
     from osls_dask.model import Model
     from osls_dask.report.result import Result
 
-__all__ = ["InputError", "Model", "Quantifier", "Result", "__version__", "estimate", "fit", "load"]
+__all__ = ["InputError", "Model", "Quantifier", "Result", "__version__", "estimate", "fit", "load", "mmd"]
 
 # Imported on first use, so that `osls --help` does not wait for Dask, Numba and scikit-learn.
 _HOMES = {
@@ -25,6 +25,7 @@ _HOMES = {
     "estimate": "api",
     "fit": "api",
     "load": "api",
+    "mmd": "api",
 }
 
 

@@ -3,12 +3,16 @@
 import warnings
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from osls_dask.errors import InputError
+from osls_dask.lake.arrays import as_matrix, named
 from osls_dask.lake.location import PathLike
 from osls_dask.model import Model
-from osls_dask.options import EstimateOptions, FitOptions
+from osls_dask.options import EstimateOptions, FitOptions, KernelOptions
 from osls_dask.pipeline.estimate import estimate_target, open_target
 from osls_dask.pipeline.fit import fit_model, open_source
+from osls_dask.pipeline.mmd import measure_mmd
 from osls_dask.pipeline.runner import Runner
 from osls_dask.report.result import Result
 from osls_dask.store import read_model
@@ -29,8 +33,8 @@ def fit(source: Any, label: str, *, client: "Client | None" = None, **options: A
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `columns`, `kernel`, `n_features`, `bandwidth`, `seed`, `covariance_rows`, `max_missing`, `device`,
-        `checkpoint` and `chunk_rows`, as for `osls fit`.
+        `columns`, `kernel`, `n_features`, `bandwidth`, `degree`, `coef0`, `classifier`, `score_columns`, `seed`,
+        `covariance_rows`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `osls fit`.
 
     Raises
     ------
@@ -67,6 +71,31 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     chosen, runner = EstimateOptions.parse(options), Runner.on(client)
     contents = (model if isinstance(model, Model) else load(model))._contents
     return estimate_target(runner, contents, open_target(runner, target, contents.columns, contents.label), chosen)
+
+
+def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> float:
+    """The maximum mean discrepancy ‖Φ(a) − Φ(b)‖: the distance between two data sets' mean features.
+
+    Its square approximates the kernel's exact form over all pairs of rows. Columns are first standardised by the
+    median and deviation of both data sets together, with equal weight on each.
+
+    Parameters
+    ----------
+    a, b
+        Data in any form that `fit` takes, or two NumPy arrays. By default, the numeric columns that both have.
+    client
+        Where to run. By default the current Dask client, or else threads in this process.
+    **options
+        `columns`, `kernel`, `n_features` (here 4096), `bandwidth` (here the median distance between rows), `degree`,
+        `coef0`, `seed`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `fit`.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    """
+    a, b = (named(as_matrix(data)) if isinstance(data, np.ndarray) else data for data in (a, b))
+    return measure_mmd(Runner.on(client), a, b, KernelOptions.parse({"n_features": 4096, **options}))
 
 
 def load(path: PathLike) -> Model:

@@ -4,20 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from osls_dask import api
 from osls_dask.errors import InputError
-from osls_dask.lake.columns import Column
+from osls_dask.lake.arrays import as_matrix, named
 from osls_dask.lake.memory import as_table
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.report.result import Result
-
-ARRAY_COLUMN = "X"  # the list column that holds an array's rows
 
 
 class Quantifier(BaseEstimator):
@@ -33,6 +29,8 @@ class Quantifier(BaseEstimator):
         The fitted model, which can be saved.
     n_features_in_ : int
         The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all text. A DataFrame's columns are matched by name, in any order.
     """
 
     def __init__(
@@ -42,6 +40,10 @@ class Quantifier(BaseEstimator):
         kernel: str = FitOptions.kernel,
         n_features: int = FitOptions.n_features,
         bandwidth: float | None = FitOptions.bandwidth,
+        degree: int = FitOptions.degree,
+        coef0: float = FitOptions.coef0,
+        classifier: str = FitOptions.classifier,
+        score_columns: str | Sequence[str] | None = FitOptions.score_columns,
         seed: int = FitOptions.seed,
         covariance_rows: int | Literal["all"] = FitOptions.covariance_rows,
         max_missing: float = FitOptions.max_missing,
@@ -56,6 +58,10 @@ class Quantifier(BaseEstimator):
         self.kernel = kernel
         self.n_features = n_features
         self.bandwidth = bandwidth
+        self.degree = degree
+        self.coef0 = coef0
+        self.classifier = classifier
+        self.score_columns = score_columns
         self.seed = seed
         self.covariance_rows = covariance_rows
         self.max_missing = max_missing
@@ -70,61 +76,61 @@ class Quantifier(BaseEstimator):
         """Summarise each class. X is (n_rows, n_columns); y is (n_rows,), of text, whole numbers or booleans."""
         options = FitOptions.pick(self.get_params())
         EstimateOptions.pick(self.get_params())  # a misspelt weighting should not wait for the fit to end
-        if isinstance(X, pd.DataFrame | pa.Table):
-            table = as_table("source", X, options.columns)
-        elif options.columns is not None:
-            raise InputError("columns selects by name, and X has no names. Pass a DataFrame, or slice the array.")
+        names = _names(X)
+        if names is not None:
+            table = as_table("source", X, options.columns and [*options.columns, *(options.score_columns or ())])
+        elif options.columns or options.score_columns:
+            raise InputError("columns and score_columns select by name, and X has no names. Pass a DataFrame.")
         else:
-            X = _matrix(X)
-            table = _named(X, [Column(ARRAY_COLUMN, X.shape[1])])
+            table = named(X := as_matrix(X))
         label = "y"
         while label in table.column_names:
             label += "_"
         self.model_ = api.fit(table.append_column(label, _labels(y, len(table))), label, **vars(options))
         self.classes_ = np.array(self.model_.classes)
         self.n_features_in_ = X.shape[1]
-        self._by_name = not isinstance(X, np.ndarray)
+        self._names = names
+        self.__dict__.pop("feature_names_in_", None)
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
         return self
 
     def estimate(self, X: Any) -> Result:
         """The full result for the rows of X: shares, intervals, diagnostics and warnings."""
         check_is_fitted(self)
-        if not (self._by_name and isinstance(X, pd.DataFrame | pa.Table)):
-            X = _named(_matrix(X), self.model_._contents.columns)
+        if self._names is None or _names(X) is None:
+            X = self._as_in_fit(as_matrix(X))
         return api.estimate(self.model_, X, **vars(EstimateOptions.pick(self.get_params())))
+
+    def _as_in_fit(self, matrix: np.ndarray) -> pa.Table:
+        """An array has all the columns that `fit` was given, or else just those that it used, in the same order."""
+        columns = self.model_._contents.columns
+        if self._names is None:
+            return named(matrix, columns)
+        given, used = [str(name) for name in self._names], {column.name: column for column in columns}
+        if matrix.shape[1] == len(given) and not any(column.length for column in columns):
+            return pa.table(list(matrix.T), given)
+        return named(matrix, [used[name] for name in given if name in used])
 
     def predict(self, X: Any) -> np.ndarray:
         """The (n_classes,) shares, in the order of `classes_`."""
         return np.array([part["share"] for part in self.estimate(X).to_dict()["estimates"][0]["classes"]])
 
+    def quantify(self, X: Any) -> np.ndarray:
+        """QuaPy's other name for `predict`."""
+        return self.predict(X)
 
-def _matrix(X: Any) -> np.ndarray:
-    if sparse.issparse(X):
-        raise InputError("X is a sparse matrix. Pass a dense one, from X.toarray() or after reducing its columns.")
-    try:
-        matrix = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
-        if matrix.dtype.kind not in "biufO":
-            raise ValueError(f"its type is {matrix.dtype}")
-        matrix = matrix if matrix.dtype == np.float32 else matrix.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X is not an array of real numbers ({error}). Convert or drop its other columns.") from None
-    if matrix.ndim != 2 or not matrix.shape[1]:
-        raise InputError(f"X has the shape {matrix.shape}. Give it the shape (rows, columns), with a column or more.")
-    return matrix
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
 
-def _named(matrix: np.ndarray, columns: Sequence[Column]) -> pa.Table:
-    """An array's columns, in order, under the model's names. A C-ordered array for one list column is not copied."""
-    edges = np.cumsum([column.width for column in columns])
-    if matrix.shape[1] != edges[-1]:
-        raise InputError(f"X has {matrix.shape[1]} columns, but the fit used {edges[-1]}. Pass the same columns.")
-    parts = (pa.array(part.ravel()) for part in np.split(matrix, edges[:-1], axis=1))
-    return pa.table(
-        {
-            column.name: pa.FixedSizeListArray.from_arrays(part, column.length) if column.length else part
-            for column, part in zip(columns, parts, strict=True)
-        }
-    )
+def _names(X: Any) -> list[Any] | None:
+    """The columns of a table or of a pandas or Polars DataFrame."""
+    if isinstance(X, pa.Table):
+        return list(X.column_names)
+    return list(X.columns) if hasattr(X, "columns") else None
 
 
 def _labels(y: Any, rows: int) -> pa.Array:

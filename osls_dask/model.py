@@ -22,7 +22,7 @@ class Model:
 
     @property
     def columns(self) -> list[str]:
-        """The feature columns that a target must have."""
+        """The columns that a target must have: the features, then any scores."""
         return [column.name for column in self._contents.columns]
 
     def save(self, path: PathLike) -> None:
@@ -41,6 +41,7 @@ class Model:
             "rows_unlabelled": contents.rows_unlabelled,
             "rows_on_gpu": contents.rows_on_gpu,
             "warnings": [warning._asdict() for warning in contents.warnings],
+            "blocks": [{"kind": block.kind, "width": block.width} for block in contents.feature_map.blocks],
             "fingerprint": contents.feature_map.fingerprint,
             "settings": contents.settings,
             "inputs": contents.inputs,

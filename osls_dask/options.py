@@ -10,7 +10,9 @@ from osls_dask.errors import InputError, listing
 
 WEIGHTINGS = ("robust", "optimal", "whitened", "identity")
 DEVICES = ("auto", "cpu", "gpu")
-KERNELS = ("gaussian",)
+KERNELS = ("gaussian", "laplacian", "cauchy", "linear", "polynomial", "sigmoid", "energy", "none")
+CLASSIFIERS = ("auto", "none", "linear", "forest")
+MAX_DEGREE = 6  # a row clipped in every column must still have a finite covariance
 MAX_FEATURES = 8192
 MAX_CLASSES = 1000
 MAX_INPUTS = 16_384  # numbers a row, counting each element of a list column
@@ -98,41 +100,72 @@ class PassOptions(Options):
     def settings(self) -> dict[str, Any]:
         """What a model or a result records: the options that can change the answer. A model lists its columns apart."""
         left_out = ("columns", "device", "checkpoint", "chunk_rows")
-        return {name: value for name, value in asdict(self).items() if name not in left_out}
+        values = {name: value for name, value in asdict(self).items() if name not in left_out}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(PassOptions):
+class KernelOptions(PassOptions):
     columns: tuple[str, ...] | None = option(
         None,
         "The feature columns. By default, every numeric column but the label, partition keys and index columns.",
         str,
         "A,B,...",
     )
-    kernel: str = option("gaussian", "The kernel of the feature map.", str, "|".join(KERNELS))
-    n_features: int = option(512, "The size of the feature map, rounded up to a multiple of 64.", int)
+    kernel: str = option("gaussian", f"The kernel of the feature map: {', '.join(KERNELS)}.", str, "NAME")
+    n_features: int = option(512, "The size of the kernel's feature map, rounded up to a multiple of 64.", int)
     bandwidth: float | None = option(
         None, "A length in standardised units, for the plain kernel. By default, a mixture fitted to the data.", float
     )
+    degree: int = option(3, "Of the polynomial kernel.", int)
+    coef0: float = option(1.0, "The constant of the polynomial and sigmoid kernels.", float)
     seed: int = option(0, "Fixes the feature map and every sample.", int)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.columns is not None:
-            self._check_columns()
+        self._names("columns")
         self._choice("kernel", KERNELS)
         self._whole("n_features", 1, MAX_FEATURES)
         self._store("n_features", -(-self.n_features // 64) * 64)
         if self.bandwidth is not None:
             self._real("bandwidth", 1e-6, 1e6)
+        self._whole("degree", 1, MAX_DEGREE)
+        self._real("coef0", -1e6, 1e6)
         self._whole("seed", 0, 2**63 - 1)
 
-    def _check_columns(self) -> None:
-        given: Any = self.columns
+    def _names(self, name: str) -> None:
+        if (given := getattr(self, name)) is None:
+            return
         names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-            raise self._refuse("columns", "a column's name, or a list of different names")
-        self._store("columns", tuple(map(str, names)))
+        if not names or not all(isinstance(entry, str) for entry in names) or len(set(names)) < len(names):
+            raise self._refuse(name, "a column's name, or a list of different names")
+        self._store(name, tuple(map(str, names)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(KernelOptions):
+    classifier: str = option(
+        "auto",
+        "Adds a classifier's probabilities to the features. forest is the most accurate, and the slowest.",
+        str,
+        "|".join(CLASSIFIERS),
+    )
+    score_columns: tuple[str, ...] | None = option(
+        None, "Columns that hold your own classifier's probabilities, from rows it was not trained on.", str, "A,B,..."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("classifier", CLASSIFIERS)
+        self._names("score_columns")
+        if both := [name for name in self.columns or () if name in (self.score_columns or ())]:
+            raise InputError(f"{listing(both)} cannot be in both columns and score_columns. Take it out of columns.")
+        if self.kernel == self.classifier == "none" and not self.score_columns:
+            raise InputError("kernel and classifier are both 'none', which leaves no features. Choose one of them.")
+
+    @property
+    def scores_alone(self) -> bool:
+        return bool(self.score_columns) and self.kernel == "none" and self.classifier in ("auto", "none")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+from scipy import optimize, special
+from scipy.spatial.distance import cdist
 
 from osls_dask.maths.summary import KeySummary, Moments, pack
 
@@ -23,12 +24,58 @@ def table(counts, seed=0, labelled=True):
 
 
 def fourier(block, standardised):
-    phases = standardised @ block.frequencies.T
+    phases = standardised[:, : block.bases.shape[2]] @ block.frequencies.T
     return np.hstack([np.cos(phases), np.sin(phases)]) / np.sqrt(phases.shape[1])
 
 
+def folds(block, standardised):
+    return (
+        np.floor(standardised[:, : len(block.router)].astype(np.float32).astype(float) @ block.router).astype(int) % 4
+    )
+
+
+def network(block, standardised):
+    values, fold = np.clip(standardised[:, : len(block.router)], -10, 10), folds(block, standardised)
+    if block.hidden.size:
+        values = np.maximum(np.einsum("nud,nd->nu", block.hidden[fold, :, :-1], values) + block.hidden[fold, :, -1], 0)
+    return special.softmax(np.einsum("ncd,nd->nc", block.output[fold, :, :-1], values) + block.output[fold, :, -1], 1)
+
+
+def forest(block, standardised):
+    at, rows = block.roots[folds(block, standardised)], np.arange(len(standardised))[:, None]
+    while (block.lefts[at] != at).any():
+        at = block.lefts[at] + (standardised.astype(np.float32)[rows, block.columns[at]] > block.thresholds[at])
+    parts = (block.votes[at][:, :, None] == block.classes).mean(axis=1)
+    return np.hstack([np.maximum(parts - knot, 0) / (1 - knot) for knot in block.knots])
+
+
+def copied(block, standardised):
+    return standardised[:, int(block.span[0]) : int(block.span[1])]
+
+
+def kernel(name, x, y, bandwidth, degree=3, coef0=1):
+    """The exact kernel matrix."""
+    return {
+        "gaussian": lambda: np.exp(-cdist(x, y, "sqeuclidean") / (2 * bandwidth**2)),
+        "laplacian": lambda: np.exp(-cdist(x, y, "cityblock") / bandwidth),
+        "cauchy": lambda: 1 / (1 + cdist(x, y, "sqeuclidean") / bandwidth**2),
+        "linear": lambda: x @ y.T,
+        "polynomial": lambda: (x @ y.T / bandwidth**2 + coef0) ** degree,
+        "sigmoid": lambda: np.tanh(x @ y.T / bandwidth**2 + coef0),
+        "energy": lambda: np.add.outer(np.linalg.norm(x, axis=1), np.linalg.norm(y, axis=1)) - cdist(x, y),
+    }[name]()
+
+
+def nystroem(block, standardised):
+    (gamma, coef0, degree), rows = block.constants, standardised[:, : block.landmarks.shape[1]]
+    return kernel(block.kind, rows, block.landmarks, gamma**-0.5, degree, coef0) @ block.whitener
+
+
 def mapped(feature_map, standardised):
-    return np.hstack([fourier(block, standardised.astype(float)) for block in feature_map.blocks])
+    forms = {"fourier": fourier, "network": network, "forest": forest, "linear": copied, "scores": copied}
+    return np.hstack(
+        [forms.get(block.kind, nystroem)(block, standardised.astype(float)) for block in feature_map.blocks]
+    )
 
 
 def features(feature_map, rows):

@@ -2,10 +2,14 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 
 import osls_dask as osls
 from tests import oracle
@@ -52,3 +56,60 @@ def test_predicting_needs_a_fit_on_the_same_columns():
         osls.Quantifier().predict(TARGET)
     with pytest.raises(osls.InputError, match="2 columns, but the fit used 3"):
         osls.Quantifier(n_features=64).fit(ROWS, CLASSES).predict(TARGET[:, :2])
+
+
+def test_feature_names_and_arrays_after_a_fit_on_some_columns():
+    source, target = (pd.DataFrame(rows, columns=["a", "b", "c"]) for rows in (ROWS, TARGET))
+    quantifier = osls.Quantifier(n_features=64, columns=["b", "a"]).fit(source, CLASSES)
+    assert (list(quantifier.feature_names_in_), quantifier.n_features_in_) == (["a", "b", "c"], 3)
+    for rows in (TARGET, TARGET[:, :2], pl.from_pandas(target)):
+        np.testing.assert_allclose(quantifier.predict(rows), quantifier.predict(target), atol=1e-9)
+    assert not hasattr(quantifier.set_params(columns=None).fit(ROWS, CLASSES), "feature_names_in_")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_estimators_fit_returns_self,
+        estimator_checks.check_estimators_overwrite_params,
+        estimator_checks.check_dont_overwrite_parameters,
+        estimator_checks.check_dict_unchanged,
+        estimator_checks.check_estimators_unfitted,
+        estimator_checks.check_estimators_pickle,
+        estimator_checks.check_fit_idempotent,
+        estimator_checks.check_n_features_in,
+        estimator_checks.check_readonly_memmap_input,
+    ],
+    ids=lambda check: check.__name__,
+)
+def test_scikit_learn_s_own_checks(check):
+    """Those that do not expect an answer for each row."""
+    check("Quantifier", osls.Quantifier(n_features=64))
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_as_the_last_step_of_a_pipeline(output):
+    pipeline = make_pipeline(PCA(3).set_output(transform=output), osls.Quantifier(classifier="forest"))
+    pipeline = clone(pipeline).set_params(quantifier__n_features=64).fit(ROWS, CLASSES)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(pipeline)).predict(TARGET), [0.5, 0.3, 0], atol=0.03)
+
+
+def test_in_quapy_s_protocols():
+    import quapy as qp
+
+    held_out = qp.data.LabelledCollection(*oracle.draw([1000] * 3, 1))
+    quantifier = osls.Quantifier(n_features=64, closed_set=True).fit(ROWS, CLASSES)
+    protocols = [
+        qp.protocol.APP(held_out, sample_size=500, n_prevalences=3, repeats=1),
+        qp.protocol.UPP(held_out, sample_size=500, repeats=4),
+        qp.protocol.NPP(held_out, sample_size=500, repeats=2),
+    ]
+    for protocol in protocols:
+        assert qp.evaluation.evaluate(quantifier, protocol, "mae") < 0.025
+    assert len(qp.evaluation.evaluation_report(quantifier, protocols[1], ["mae"])) == 4
+    search = qp.model_selection.GridSearchQ(quantifier, {"bandwidth": [0.001, 1]}, protocols[1], "mae", refit=False)
+    assert search.fit(ROWS, CLASSES).best_params_ == {"bandwidth": 1}

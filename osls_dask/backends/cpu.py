@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from osls_dask.backends.fourier import Bases, feature_sums, write_features
+from osls_dask.backends.cpu_blocks import prepare
 from osls_dask.backends.threads import one_blas_thread
 from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import Moments
@@ -16,14 +16,14 @@ class CpuBackend:
     on_gpu = False
 
     def __init__(self, feature_map: FeatureMap) -> None:
-        self._bases = [Bases.of(block) for block in feature_map.blocks]
+        self._blocks = [prepare(block) for block in feature_map.blocks]
         self._edges = np.cumsum([block.width for block in feature_map.blocks])
 
     def buffer(self, shape: tuple[int, int]) -> np.ndarray:
         return np.empty(shape, np.float32)
 
     def start_sums(self, rows: np.ndarray, bounds: np.ndarray) -> Callable[[], np.ndarray]:
-        sums = np.hstack([feature_sums(rows, bounds, bases) for bases in self._bases])
+        sums = np.hstack([block.sums(rows, bounds) for block in self._blocks])
         return lambda: sums
 
     def moments(self, rows: np.ndarray) -> Moments:
@@ -35,8 +35,8 @@ class CpuBackend:
         with one_blas_thread():
             for start in range(0, count, COVARIANCE_BLOCK):
                 features = buffer[: width * min(COVARIANCE_BLOCK, count - start)].reshape(width, -1)
-                for bases, part in zip(self._bases, np.split(features, self._edges[:-1]), strict=True):
-                    write_features(rows, start, bases, part)
+                for block, part in zip(self._blocks, np.split(features, self._edges[:-1]), strict=True):
+                    block.write(rows, start, part)
                 total += features.sum(axis=1)
                 products += np.matmul(features, features.T, out=square)
         return Moments.from_sums(count, total, products)

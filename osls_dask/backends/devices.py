@@ -12,15 +12,17 @@ from osls_dask.backends.base import Backend
 from osls_dask.backends.cpu import CpuBackend
 from osls_dask.backends.cuda import Gpu
 from osls_dask.backends.gpu import GpuBackend
+from osls_dask.backends.gpu_blocks import runs_on_gpu
 from osls_dask.errors import InputError
-from osls_dask.maths.feature_map import TILE_BASES, FeatureMap, FourierBlock, Scaling
+from osls_dask.maths.blocks import FOLDS, HIDDEN_UNITS, TILE_BASES, FourierBlock, NetworkBlock
+from osls_dask.maths.feature_map import FeatureMap, Scaling
 
 INSTALL = (
     "Install CuPy for the CUDA version that nvidia-smi shows, with the extra cuda12 or cuda13 "
     "(pip install '.[cuda12]', or pip install 'cupy-cuda12x[ctk]')"
 )
 NO_DEVICE = 100  # cudaErrorNoDevice
-TOLERANCE = 1e-6  # of a mean or a covariance; the two devices differ by about a hundredth of it
+TOLERANCE = 1e-6  # of a mean or a covariance; the two devices differ by a tenth of it at most
 
 _lock = threading.Lock()
 
@@ -37,7 +39,9 @@ class _Finding(NamedTuple):
 
 def open_backend(feature_map: FeatureMap, device: str) -> Backend:
     gpu = choose_gpu(device)
-    return CpuBackend(feature_map) if gpu is None else GpuBackend(gpu, feature_map)
+    return (
+        GpuBackend(gpu, feature_map) if gpu and any(map(runs_on_gpu, feature_map.blocks)) else CpuBackend(feature_map)
+    )
 
 
 def choose_gpu(device: str) -> Gpu | None:
@@ -104,7 +108,9 @@ def _find() -> _Finding:
 def _check(gpu: Gpu) -> None:
     """Run every kernel and cuBLAS, on ragged sizes."""
     rng, bounds = np.random.default_rng(0), np.array([0, 37, 37, 1200])
-    feature_map = FeatureMap(Scaling(np.zeros(3), np.ones(3)), (FourierBlock(rng.normal(size=(2, TILE_BASES, 3))),))
+    shapes = [(3,), (FOLDS, HIDDEN_UNITS, 4), (FOLDS, 5, HIDDEN_UNITS + 1)]
+    blocks = FourierBlock(rng.normal(size=(2, TILE_BASES, 3))), NetworkBlock(*(rng.normal(0, 0.5, s) for s in shapes))
+    feature_map = FeatureMap(Scaling(np.zeros(3), np.ones(3)), blocks)
     rows, answers = rng.standard_normal((3, bounds[-1]), np.float32), []
     backends: list[Backend] = [GpuBackend(gpu, feature_map), CpuBackend(feature_map)]
     for backend in backends:

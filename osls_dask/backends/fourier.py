@@ -13,6 +13,7 @@ from osls_dask.backends.jit import compiled, inlined
 from osls_dask.backends.vector import (
     NARROW,
     WIDE,
+    aligned,
     lane_sum,
     load_narrow,
     load_wide,
@@ -21,7 +22,7 @@ from osls_dask.backends.vector import (
     store,
 )
 from osls_dask.backends.vector import zero_wide as zero
-from osls_dask.maths.feature_map import TILE_BASES, TILE_FEATURES, FourierBlock
+from osls_dask.maths.blocks import TILE_BASES, TILE_FEATURES, FourierBlock
 
 STRIP = 256  # rows
 PANEL = 2 * WIDE  # rows that are projected together
@@ -47,14 +48,6 @@ class Bases(NamedTuple):
         starts = np.searchsorted(rows, np.arange(len(dense) + 1))
         turns = (dense[rows, columns] / (2 * np.pi)).astype(np.float32)
         return cls(starts.astype(np.uint32), columns.astype(np.uint32), turns, block.scale)
-
-
-@inlined
-def _aligned(size: int) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    raw = np.zeros(size + 16, np.float32)
-    skip = np.intp(raw.ctypes.data) // 4 % 16
-    return raw[16 - skip : 16 - skip + size]
 
 
 @inlined
@@ -145,7 +138,7 @@ def feature_sums(rows: np.ndarray, bounds: np.ndarray, bases: Bases) -> np.ndarr
     """
     tiles = len(bases.starts) // TILE_BASES
     width = tiles * TILE_FEATURES
-    strip, waves, lanes = _aligned(len(rows) * STRIP), _aligned(16 * STRIP), _aligned(width * NARROW)
+    strip, waves, lanes = aligned(len(rows) * STRIP), aligned(16 * STRIP), aligned(width * NARROW)
     sums, products = np.zeros((len(bounds) - 1, width)), np.empty(width)
     for key in range(len(bounds) - 1):
         products[:] = 0
@@ -174,7 +167,7 @@ def feature_sums(rows: np.ndarray, bounds: np.ndarray, bases: Bases) -> np.ndarr
 @compiled
 def write_features(rows: np.ndarray, first: int, bases: Bases, out: np.ndarray) -> None:
     """Fill `out`, (D, m) float64, with the features of rows[:, first:first + m]. Only the samples need them."""
-    strip, waves = _aligned(len(rows) * STRIP), _aligned(16 * STRIP)
+    strip, waves = aligned(len(rows) * STRIP), aligned(16 * STRIP)
     wave, half, scale = waves.reshape(16, STRIP), len(out) // 2, bases.scale
     for start in range(0, out.shape[1], STRIP):
         count = min(STRIP, out.shape[1] - start)

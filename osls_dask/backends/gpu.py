@@ -1,21 +1,23 @@
 """The GPU back end: the kernels of kernels.cu for the features, cuBLAS for their covariances.
 
 Everything is queued on the calling thread's stream. So the thread decodes its next batch while this one is copied and
-summed, and one thread's copies overlap another's kernels.
+summed, and one thread's copies overlap another's kernels. Blocks that have no CUDA kernel run on the CPU.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
+from osls_dask.backends.cpu import CpuBackend
+from osls_dask.backends.cpu_blocks import prepare
 from osls_dask.backends.cuda import DeviceArray, Gpu, is_out_of_memory
-from osls_dask.maths.feature_map import FeatureMap, FourierBlock
+from osls_dask.backends.gpu_blocks import GpuBlock, runs_on_gpu
+from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import Moments
 
-WARP = 32
-TILES_TOGETHER = 4  # the warps of a CUDA block, which read the same rows and so share them in the cache
 SEGMENT_ROWS = 1024  # summed in float32 by one warp: 32 terms a lane
 BATCH_BYTES = 256 << 20  # the most device memory for a thread's batch
 FREE_PART = 1 / 8  # and no more than this part of what is free, since other threads and programs use the card too
@@ -29,38 +31,18 @@ def cut_segments(bounds: np.ndarray) -> np.ndarray:
     return np.stack([keys, starts, np.minimum(starts + SEGMENT_ROWS, bounds[keys + 1])], axis=1)
 
 
-class _Fourier:
-    """A block on the device. Each tile keeps only the columns that it uses, with their 8 weights in turns."""
-
-    def __init__(self, gpu: Gpu, block: FourierBlock, offset: int) -> None:
-        tiles, columns = np.nonzero(block.bases.any(axis=1))
-        starts = np.searchsorted(tiles, np.arange(len(block.bases) + 1))
-        turns = (block.bases[tiles, :, columns] / (2 * np.pi)).astype(np.float32, order="C")
-        arrays = map(gpu.cupy.asarray, (starts.astype(np.int32), columns.astype(np.int32), turns))
-        self._arguments = (np.int32(offset), np.int32(len(block.bases)), *arrays, np.float64(block.scale))
-        self._gpu, self._tile_groups = gpu, -(-len(block.bases) // TILES_TOGETHER)
-
-    def add_sums(self, rows: DeviceArray, segments: DeviceArray, sums: DeviceArray) -> None:
-        self._launch(
-            "fourier_sums", len(segments), rows, np.int32(rows.shape[1]), segments, sums, np.int32(sums.shape[1])
-        )
-
-    def write_features(self, rows: DeviceArray, out: DeviceArray) -> None:
-        self._launch("fourier_features", -(-rows.shape[1] // WARP), rows, np.int32(rows.shape[1]), out)
-
-    def _launch(self, name: str, blocks: int, *arguments: object) -> None:
-        self._gpu.kernel(name)((blocks, self._tile_groups), (WARP, TILES_TOGETHER), (*arguments, *self._arguments))
-
-
 class GpuBackend:
     on_gpu = True
 
     def __init__(self, gpu: Gpu, feature_map: FeatureMap) -> None:
         self._gpu, self._cupy, self._width = gpu, gpu.cupy, feature_map.width
-        offsets = np.cumsum([0, *(block.width for block in feature_map.blocks)])
+        edges = np.cumsum([0, *(block.width for block in feature_map.blocks)]).tolist()
+        places = [(block, slice(*pair)) for block, pair in zip(feature_map.blocks, pairwise(edges), strict=True)]
+        self._on_host = [(prepare(block), place) for block, place in places if not runs_on_gpu(block)]
+        self._host = CpuBackend(feature_map) if self._on_host else None
         with self._on_stream():
             self._batch_bytes = min(BATCH_BYTES, int(FREE_PART * gpu.free_bytes()))
-            self._blocks = [_Fourier(gpu, *pair) for pair in zip(feature_map.blocks, offsets, strict=False)]
+            self._blocks = [GpuBlock(gpu, block, place.start) for block, place in places if runs_on_gpu(block)]
 
     def buffer(self, shape: tuple[int, int]) -> np.ndarray:
         return self._gpu.pinned(shape)
@@ -74,10 +56,12 @@ class GpuBackend:
                 len(segments), SEGMENT_ROWS * 4 * len(rows), partial(self._sum_batch, rows, segments, sums)
             )
 
-        def wait(in_flight: np.ndarray = rows) -> np.ndarray:  # holds the rows for as long as the copy may read them
+        def wait() -> np.ndarray:
             by_key = np.zeros((len(bounds) - 1, self._width))
             with self._on_stream():
                 by_key[present] = sums.get()
+            for block, place in self._on_host:
+                by_key[:, place] = block.sums(rows, bounds)
             return by_key
 
         return wait
@@ -89,6 +73,8 @@ class GpuBackend:
 
     def moments(self, rows: np.ndarray) -> Moments:
         count, width = rows.shape[1], self._width
+        if self._host:  # a covariance needs all the features in one place
+            return self._host.moments(rows)
         if not count:
             return Moments.empty(width)
         with self._gpu.covariance_turn, self._on_stream():

@@ -1,6 +1,6 @@
-// Fourier features of standardised rows. fourier.py explains the tiles and their waves.
+// The default feature map: Fourier features, whose tiles and waves fourier.py explains, and a small network.
 //
-// A warp works on one tile, with a row in each lane, and shares nothing with other warps. Each row's waves come from
+// A warp works on one tile or on the network, with a row in each lane, and shares nothing with other warps. Each row's waves come from
 // the CPU kernel's own operations in its own order, not from __sincosf, so the two devices agree even on wild rows,
 // whose float32 phases are mostly rounding. There is no #include, which NVRTC would not find.
 //
@@ -69,13 +69,22 @@ __device__ __forceinline__ int place(int feature, int tile, int tiles) {
 
 // One step of a sum across the warp. A lane keeps one half of its 2 * HALF values and trades the other with a partner.
 template <int HALF>
-__device__ __forceinline__ void fold(float (&values)[FEATURES], int lane) {
+__device__ __forceinline__ void halve(float (&values)[FEATURES], int lane) {
     const bool upper = lane & (HALF / 2);
 #pragma unroll
     for (int i = 0; i < HALF; ++i) {
         const float kept = upper ? values[HALF + i] : values[i], given = upper ? values[i] : values[HALF + i];
         values[i] = kept + __shfl_xor_sync(0xffffffffu, given, HALF / 2);
     }
+}
+
+// Afterwards, the first two values of lane l are the totals of values 2l and 2l + 1.
+__device__ __forceinline__ void sum_across_warp(float (&values)[FEATURES], int lane) {
+    halve<32>(values, lane);
+    halve<16>(values, lane);
+    halve<8>(values, lane);
+    halve<4>(values, lane);
+    halve<2>(values, lane);
 }
 
 // Add each segment's features to its key's row of `sums`. A segment is (key, first row, end), and is short enough
@@ -109,11 +118,7 @@ extern "C" __global__ void fourier_sums(const float* __restrict__ rows, int stri
 
     float features[FEATURES];
     add_angles(products, features);
-    fold<32>(features, lane);
-    fold<16>(features, lane);
-    fold<8>(features, lane);
-    fold<4>(features, lane);
-    fold<2>(features, lane);  // now lane l holds the totals of features 2l and 2l + 1
+    sum_across_warp(features, lane);
     double* total = sums + (long long)segment[0] * width + offset + place(2 * lane, tile, tiles);
     atomicAdd(total, scale * features[0]);
     atomicAdd(total + 1, scale * features[1]);
@@ -136,4 +141,107 @@ extern "C" __global__ void fourier_features(const float* __restrict__ rows, int 
     add_angles(products, features);
 #pragma unroll
     for (int i = 0; i < FEATURES; ++i) out[(long long)(offset + place(i, tile, tiles)) * count + at[0]] = features[i];
+}
+
+constexpr int FOLDS = 4;
+constexpr int UNITS = 32;
+
+struct Network {
+    int inputs, classes;
+    const double* router;  // (inputs)
+    const float4* hidden;  // (FOLDS, inputs + 1, UNITS); the biases come last
+    const float4* output;  // (FOLDS, classes, UNITS)
+    const float* biases;   // (FOLDS, classes)
+};
+
+// _exp of classifiers.py.
+__device__ __forceinline__ float small_exp(float x) {
+    const float t = fmaxf(x, -30.f) * (1.f / 64);
+    float series = fmaf(fmaf(fmaf(fmaf(t, 1.f / 120, 1.f / 24), t, 1.f / 6), t, 0.5f), t, 1.f) * t;
+#pragma unroll
+    for (int i = 0; i < 6; ++i) series = fmaf(series, series, series + series);
+    return series + 1.f;
+}
+
+// The probabilities of one row, whose values are `stride` apart. Those past the classes are left as they were.
+__device__ __forceinline__ void classify(const float* row, int stride, const Network& net, float (&out)[FEATURES]) {
+    double place = 0;
+    for (int j = 0; j < net.inputs; ++j) place += net.router[j] * row[(long long)j * stride];
+    const int fold = int((long long)floor(place) & (FOLDS - 1));
+
+    float units[UNITS] = {};
+    for (int step = 0; step <= net.inputs; ++step) {  // the biases first, as on the CPU
+        const int j = step ? step - 1 : net.inputs;
+        const float value = step ? fminf(fmaxf(row[(long long)j * stride], -10.f), 10.f) : 1.f;
+        const float4* weights = net.hidden + (fold * (net.inputs + 1) + j) * (UNITS / 4);
+#pragma unroll
+        for (int h = 0; h < UNITS; h += 4) {
+            const float4 w = weights[h / 4];
+            units[h] = fmaf(value, w.x, units[h]);
+            units[h + 1] = fmaf(value, w.y, units[h + 1]);
+            units[h + 2] = fmaf(value, w.z, units[h + 2]);
+            units[h + 3] = fmaf(value, w.w, units[h + 3]);
+        }
+    }
+#pragma unroll
+    for (int h = 0; h < UNITS; ++h) units[h] = fmaxf(units[h], 0.f);
+
+    float largest = -1e30f, total = 0.f;
+#pragma unroll
+    for (int k = 0; k < FEATURES; ++k) {
+        if (k >= net.classes) continue;
+        const float4* weights = net.output + (fold * net.classes + k) * (UNITS / 4);
+        float logit = net.biases[fold * net.classes + k];
+#pragma unroll
+        for (int h = 0; h < UNITS; h += 4) {
+            const float4 w = weights[h / 4];
+            logit = fmaf(units[h + 1], w.y, fmaf(units[h], w.x, logit));
+            logit = fmaf(units[h + 3], w.w, fmaf(units[h + 2], w.z, logit));
+        }
+        out[k] = logit;
+        largest = fmaxf(largest, logit);
+    }
+#pragma unroll
+    for (int k = 0; k < FEATURES; ++k)
+        if (k < net.classes) total += out[k] = small_exp(out[k] - largest);
+    const float factor = 1.f / total;
+#pragma unroll
+    for (int k = 0; k < FEATURES; ++k)
+        if (k < net.classes) out[k] *= factor;
+}
+
+// As fourier_sums. Grid: (segments). Block: (32).
+extern "C" __global__ void network_sums(const float* __restrict__ rows, int stride, const int* __restrict__ segments,
+                                        double* sums, int width, int offset, int inputs, int classes,
+                                        const double* __restrict__ router, const float4* __restrict__ hidden,
+                                        const float4* __restrict__ output, const float* __restrict__ biases) {
+    const Network net = {inputs, classes, router, hidden, output, biases};
+    const int lane = threadIdx.x, *segment = segments + 3 * blockIdx.x;
+    float totals[FEATURES] = {};
+    for (int row = segment[1] + lane; row < segment[2]; row += WARP) {
+        float probabilities[FEATURES] = {};
+        classify(rows + row, stride, net, probabilities);
+#pragma unroll
+        for (int k = 0; k < FEATURES; ++k) totals[k] += probabilities[k];
+    }
+    sum_across_warp(totals, lane);
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+        if (2 * lane + i < classes)
+            atomicAdd(sums + (long long)segment[0] * width + offset + 2 * lane + i, double(totals[i]));
+}
+
+// As fourier_features. Grid: (count / 32, rounded up). Block: (32).
+extern "C" __global__ void network_features(const float* __restrict__ rows, int count, double* __restrict__ out,
+                                            int offset, int inputs, int classes, const double* __restrict__ router,
+                                            const float4* __restrict__ hidden, const float4* __restrict__ output,
+                                            const float* __restrict__ biases) {
+    const Network net = {inputs, classes, router, hidden, output, biases};
+    const int row = blockIdx.x * WARP + threadIdx.x;
+    if (row >= count) return;
+    float probabilities[FEATURES] = {};
+    classify(rows + row, count, net, probabilities);
+#pragma unroll
+    for (int k = 0; k < FEATURES; ++k)
+        if (k < classes) out[(long long)(offset + k) * count + row] = probabilities[k];
 }

@@ -13,10 +13,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
+
+from osls_dask.backends.jit import inlined
 
 
 def _register_lanes() -> int:
@@ -116,6 +119,23 @@ def nearest_integer(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = _operands(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+    return a(a, b), emit
+
+
+@inlined
+def aligned(size: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    raw = np.zeros(size + 16, np.float32)
+    skip = np.intp(raw.ctypes.data) // 4 % 16
+    return raw[16 - skip : 16 - skip + size]
+
+
+@intrinsic
 def lane_sum(_: Any, a: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), a.llvm])
@@ -144,3 +164,4 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

@@ -53,8 +53,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        if isinstance(values.get("columns"), str):
-            values["columns"] = values["columns"].split(",")
+        for name in ("columns", "score_columns"):
+            if isinstance(values.get(name), str):
+                values[name] = values[name].split(",")
         own = {name: value for name, value in values.items() if name not in flags}
         command(**own, **{name: group.pick(values) for name, group in groups.items()})
 

@@ -77,7 +77,10 @@ def default_columns(schemas: Mapping[str, pa.Schema], left_out: Collection[str])
         numeric = dict.fromkeys(field.name for field in schema if is_numeric(field.type))
         chosen.extend(name for name in numeric if name not in known and not name.startswith(INDEX_PREFIXES))
     if not chosen:
-        raise InputError("The source has no numeric column besides its label. Store the features as numbers.")
+        raise InputError(
+            "There is no numeric column to use as a feature. Store the features as numbers; "
+            "or, to use score_columns alone, set kernel to 'none'."
+        )
     return chosen
 
 

@@ -13,6 +13,7 @@ from osls_dask.maths.solver import solve_shares
 from osls_dask.maths.summary import mixed_covariance
 
 RANK_FLOOR = 1e-12  # times the trace of G; it stands in for the pseudo-inverse when classes coincide
+LEAST_RESPONSE = 0.1  # M V is I on the rows that built M; this much must be left of it on the others
 
 
 def optimal_m(means: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,6 +56,23 @@ class Equations:
         m, gram = optimal_m(problem.means, problem.means)
         return cls((m, m), gram, m @ problem.means, m @ problem.target.mean)
 
+    @classmethod
+    def blend(cls, parts: Sequence["Equations"], weights: np.ndarray) -> Self:
+        """Each class's equation is the mean of that class's in the parts, by its column of the weights."""
+
+        def mean(arrays: Sequence[np.ndarray]) -> np.ndarray:
+            return np.einsum("pc,pc...->c...", weights, np.array(arrays))
+
+        matrices = [mean(fold) for fold in zip(*(part.matrices for part in parts), strict=True)]
+        return cls(matrices, parts[0].gram, mean([p.response for p in parts]), mean([p.reading for p in parts]))
+
+    def normalised(self) -> Self:
+        """Solved for the shares, so that equation i speaks of class i alone; unless some classes cannot be divided."""
+        if np.linalg.svd(self.response, compute_uv=False)[-1] < LEAST_RESPONSE:
+            return self
+        inverse = np.linalg.inv(self.response)
+        return type(self)([inverse @ m for m in self.matrices], self.gram, np.eye(len(inverse)), inverse @ self.reading)
+
     def sandwich(self, covariances: Sequence[np.ndarray]) -> np.ndarray:
         """M Σ Mᵀ for each fold's Σ, averaged."""
         return np.mean([m @ covariance @ m.T for m, covariance in zip(self.matrices, covariances, strict=True)], axis=0)
@@ -76,6 +94,12 @@ class Noise:
     def of(self, equations: Equations) -> np.ndarray:
         """The (c, c) covariance of reading − response α."""
         return equations.sandwich(self._covariances) + self._unseen
+
+    def of_difference(self, one: Equations, other: Equations) -> np.ndarray:
+        """The (c,) standard errors of the difference between two readings."""
+        gaps = [a - b for a, b in zip(one.matrices, other.matrices, strict=True)]
+        variances = [((gap @ noise) * gap).sum(axis=1) for gap, noise in zip(gaps, self._covariances, strict=True)]
+        return np.sqrt(np.maximum(np.mean(variances, axis=0), 0))
 
 
 @dataclass(frozen=True, eq=False)

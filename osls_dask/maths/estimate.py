@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from osls_dask.maths import warnings
+from osls_dask.maths.blocks import Block, LinearBlock, ScoresBlock
 from osls_dask.maths.confusion import find_confusion
 from osls_dask.maths.diagnostics import MISFIT_LEVEL, diagnose, measure_misfit
 from osls_dask.maths.folds import Problem
@@ -25,12 +26,23 @@ class Estimate:
 
 
 def estimate_shares(
-    labels: Sequence[object], classes: Sequence[KeySummary], target: KeySummary, options: EstimateOptions
+    labels: Sequence[object],
+    classes: Sequence[KeySummary],
+    target: KeySummary,
+    blocks: Sequence[Block],
+    options: EstimateOptions,
 ) -> Estimate:
-    problem, weighting, closed_set = Problem(classes, target), options.weighting, options.closed_set
+    """The target's summary has the features of `blocks`. The classes' may have more after those."""
+    classes = [summary.leading(len(target.total)) for summary in classes]
+    if options.closed_set and [block.kind for block in blocks] == [LinearBlock.kind]:
+        # The columns' centre lies amid the classes, which leaves V close to singular. Σ α = 1 is what it lacks.
+        classes, target = [summary.with_constant() for summary in classes], target.with_constant()
+        blocks = [*blocks, ScoresBlock(np.array([0, 1]))]
+    problem, weighting, closed_set = Problem(classes, target, blocks), options.weighting, options.closed_set
     at_even_shares = equations_at(problem, problem.even)
     confusion = find_confusion(problem, at_even_shares)
     notices = list(warnings.about_the_data(problem, labels, confusion))
+    notices.extend(warnings.about_the_features(problem, closed_set))
 
     # The robust fit is made whatever the weighting: it is what the others' bias is measured against.
     ladder = RobustWeighting(problem)
@@ -60,6 +72,6 @@ def estimate_shares(
             notices.append(warnings.weighting_biased(weighting, float(gaps.max())))
 
     diagnostics = diagnose(problem, fit, weighting, misfit)
-    diagnostics |= {"ridge": float(np.trace(problem.ridge)), "threshold": robust.threshold, "gain": robust.gain}
+    diagnostics |= {"ridge": problem.ridge_part, "threshold": robust.threshold, "gain": robust.gain}
     plain = {name: np.asarray(value).item() for name, value in diagnostics.items()}
     return Estimate(shares, widen(problem, shares, interval, confusion.unresolved), plain, notices)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from osls_dask.maths.blocks import Block
 from osls_dask.maths.summary import KeySummary, Moments, mixed_second_moment
 
 LEAST_CLASS_SAMPLE = 8  # below this, a class's two samples are pooled and it is not cross-fitted
@@ -72,8 +73,8 @@ class Fold:
 class Problem:
     """The summaries of one estimate, with their two folds."""
 
-    def __init__(self, classes: Sequence[KeySummary], target: KeySummary) -> None:
-        self.classes, self.target = classes, target
+    def __init__(self, classes: Sequence[KeySummary], target: KeySummary, blocks: Sequence[Block]) -> None:
+        self.classes, self.target, self.blocks = classes, target, blocks
         self.n_classes, self.width = len(classes), len(target.total)
         self.class_rows = np.array([summary.count for summary in classes], float)
         self.class_samples = np.array([summary.sampled for summary in classes], float)
@@ -83,13 +84,23 @@ class Problem:
         self.folds = [Fold([sides[half] for sides in by_class], side) for half, side in enumerate(_sides(target, 1))]
 
     @cached_property
-    def ridge(self) -> np.ndarray:
+    def ridge_part(self) -> float:
         """The features' covariance is close to singular, and its small eigenvalues are sampling noise.
 
-        The ridge is a part of 1/D, the mean eigenvalue of the second moment, and shrinks as the samples grow.
+        The ridge is a part of the second moment's mean eigenvalue, and shrinks as the samples grow.
         """
         rows = float(np.median(self.class_samples)) * self.n_classes
-        return max(0.08 * (4000 / rows) ** 0.75, 1e-3) / self.width * np.eye(self.width)
+        return max(0.08 * (4000 / rows) ** 0.75, 1e-3)
+
+    @cached_property
+    def ridge(self) -> np.ndarray:
+        """(D, D), diagonal."""
+        widths, fold = [block.width for block in self.blocks], self.folds[0]
+        squares = np.add.reduceat(np.diag(fold.even_second_moment), np.cumsum([0, *widths[:-1]])) / widths
+        units = [block.ridge_unit(square or 1.0) for block, square in zip(self.blocks, squares, strict=True)]
+        # Unbounded features of far rows can be so large that their rounding alone would outweigh that.
+        rounding = 1e-13 * max(np.trace(fold.target_second_moment) for fold in self.folds)
+        return np.diag(self.ridge_part * np.repeat(units, widths) + rounding)
 
     def mixture(self, shares: np.ndarray) -> np.ndarray:
         """The known part of the target, scaled to sum to 1; even shares if there is next to none."""

@@ -13,14 +13,16 @@ from scipy import linalg
 from osls_dask.maths.equations import Equations, Fit, Noise
 from osls_dask.maths.folds import Fold, Problem, is_split
 from osls_dask.maths.solver import root
-from osls_dask.maths.summary import mixed_second_moment
+from osls_dask.maths.summary import mixed_covariance, mixed_second_moment
 
 FLOOR = 0.1  # of even shares, so that a class that seems absent still has a covariance
 # Thresholds, in units of the excess that chance alone gives. A lower one removes more bias and adds more noise.
-LADDER = (6.0, 3.5, 2.0, 1.0, 0.5)
-FREE_RUNGS = 3  # down to here, a rung is taken if its noise is small beside the unknown share
-NOISE_BUDGET = 0.1  # how small
-EVIDENCE = 3.0  # standard errors: of an unknown share to leave the top rung, and of a gain in it to go on down
+LADDER = (6.0, 3.5, 2.0, 1.0, 0.5, 0.25)
+EVIDENCE = 3.0  # standard errors by which the top rung must find an unknown share for the others to be used
+DOWN, UP = 2.0, 5.0  # standard errors that a rung's change to a share must pass to count. Bias mostly adds to a share
+NOISE_BUDGET = 0.1  # a rung is doubted when its noise passes this part of the unknown share
+TYPICAL_RUNG = 2  # rungs whose merits differ by less than this one's noise are blended
+CLOSED_RIDGES = (1, 10, 100)  # multiples of the kernel's ridge to choose among
 
 
 class _Excess(NamedTuple):
@@ -43,13 +45,6 @@ class _Excess(NamedTuple):
         return self.vectors @ (self.means / (1 + gain * np.maximum(self.values - threshold, 0))[:, None])
 
 
-class _Rung(NamedTuple):
-    threshold: float
-    fit: Fit
-    unknown: float  # before projection, so it can be negative
-    deviation: float
-
-
 @dataclass(frozen=True, eq=False)
 class Robust:
     fit: Fit
@@ -68,26 +63,47 @@ class RobustWeighting:
         # One fold's second moments are as noisy as those of this many rows, which is also the gain: the more rows,
         # the less variance there is to set against the bias.
         self._gain = 0.5 / (1 / problem.target.sampled + (shares**2 / problem.class_samples).sum())
-        directions = problem.width - problem.ridge[0, 0] * np.mean([(e.vectors**2).sum() for e in self._excess])
-        chance, noise = (max(directions, 1) / self._gain) ** 0.5, Noise(problem, first)
-        self._rungs = [self._rung(multiple * chance, noise) for multiple in LADDER]
+        directions = problem.width - np.mean(
+            [np.diag(problem.ridge) @ (e.vectors**2).sum(axis=1) for e in self._excess]
+        )
+        self._thresholds = np.array(LADDER) * (max(directions, 1) / self._gain) ** 0.5
+        self._first = first
 
     def open_set(self) -> Robust:
-        return self._finish(self._rungs[_choose(self._rungs)], closed_set=False)
+        noise, top = Noise(self._problem, self._first), self._rung(self._thresholds[0])
+        fit = _fit_in_own_metric(top, noise, closed_set=False)
+        # Low rungs read a slight change in a class's shape as unknown rows, so they may sharpen a finding but not make
+        # one. This is the unknown share before projection.
+        unknown = 1 + fit.sensitivity[-1] @ top.reading
+        if unknown <= EVIDENCE * fit.deviations(noise)[-1]:
+            return self._finish(top, fit.shares, self._thresholds[0], closed_set=False)
+        rungs = [rung.normalised() for rung in (top, *map(self._rung, self._thresholds[1:]))]
+        weights = _weigh_rungs(rungs, fit.shares, unknown, Noise(self._problem, fit.shares))
+        blend = Equations.blend(rungs, weights)
+        shares = _fit_in_own_metric(blend, noise, closed_set=False).shares
+        return self._finish(blend, shares, self._thresholds @ weights.mean(axis=1), closed_set=False)
 
     def closed_set(self) -> Robust:
-        """With nothing unknown there is no bias to remove, so the top rung serves."""
-        return self._finish(self._rungs[0], closed_set=True)
+        """With nothing unknown there is no bias to remove, so this is the optimal M. Beside a good classifier the
+        kernel's features add more noise than they remove, so their ridge is the one that does best out of sample."""
+        problem = self._problem
+        shares = problem.mixture(self._first)
+        noise, kernel = Noise(problem, shares), [b.is_kernel for b in problem.blocks for _ in range(b.width)]
+        covariances = [mixed_covariance(fold.fitting, shares + FLOOR * problem.even) for fold in problem.folds]
+        choices = [
+            Equations.from_covariances(problem, [c + (multiple - 1) * problem.ridge * kernel for c in covariances])
+            for multiple in CLOSED_RIDGES
+        ]
+        fits = [_fit_in_own_metric(equations, noise, closed_set=True) for equations in choices]
+        best = min(fits, key=lambda fit: fit.deviations(noise).sum())
+        return self._finish(best.equations, best.shares, np.inf, closed_set=True)
 
-    def _rung(self, threshold: float, noise: Noise) -> _Rung:
-        equations = Equations.cross_fitted(self._problem, [e.weighted(threshold, self._gain) for e in self._excess])
-        fit = _fit_in_own_metric(equations, noise, closed_set=False)
-        return _Rung(threshold, fit, 1 + fit.sensitivity[-1] @ equations.reading, fit.deviations(noise)[-1])
+    def _rung(self, threshold: float) -> Equations:
+        return Equations.cross_fitted(self._problem, [e.weighted(threshold, self._gain) for e in self._excess])
 
-    def _finish(self, rung: _Rung, closed_set: bool) -> Robust:
-        noise = Noise(self._problem, rung.fit.shares)
-        fit = _fit_in_own_metric(rung.fit.equations, noise, closed_set)
-        return Robust(fit, [excess.vectors for excess in self._excess], rung.threshold, self._gain)
+    def _finish(self, equations: Equations, shares: np.ndarray, threshold: float, closed_set: bool) -> Robust:
+        fit = _fit_in_own_metric(equations, Noise(self._problem, shares), closed_set)
+        return Robust(fit, [excess.vectors for excess in self._excess], threshold, self._gain)
 
 
 def _first_estimate(problem: Problem) -> np.ndarray:
@@ -103,18 +119,17 @@ def _fit_in_own_metric(equations: Equations, noise: Noise, closed_set: bool) -> 
     return Fit.solve(equations, root(noise.of(equations), -0.5), closed_set)
 
 
-def _choose(rungs: list[_Rung]) -> int:
-    # Low rungs read a slight change in a class's shape as unknown rows, so they may sharpen a finding but not make one.
-    if rungs[0].unknown < EVIDENCE * rungs[0].deviation:
-        return 0
-    chosen = 0
-    while chosen + 1 < FREE_RUNGS and rungs[chosen + 1].deviation < NOISE_BUDGET * rungs[chosen].unknown:
-        chosen += 1
-    while any(_reveals_more(lower, rungs[chosen]) for lower in rungs[chosen + 1 :]):  # Lepski's rule
-        chosen += 1
-    return chosen
+def _weigh_rungs(rungs: list[Equations], shares: np.ndarray, unknown: float, noise: Noise) -> np.ndarray:
+    """(rungs, c). Unknown rows bias only the classes near them, so each class weighs the rungs for itself.
 
-
-def _reveals_more(lower: _Rung, upper: _Rung) -> bool:
-    variance = max(lower.deviation**2 - upper.deviation**2, lower.deviation**2 / 4)  # of the difference
-    return bool(lower.unknown - upper.unknown > EVIDENCE * variance**0.5)
+    A rung's merit is how far it moves the share from the top rung's, less what its added noise could explain.
+    """
+    moves = np.array([rung.reading - rung.response @ shares for rung in rungs])
+    moves -= moves[0]
+    deviations = np.array([noise.of_difference(rung, rungs[0]) for rung in rungs])
+    merits = np.maximum(-moves - DOWN * deviations, moves - UP * deviations)
+    # A bias is a small part of the unknown share, so no move is believed whose noise is not small beside that.
+    doubts = (np.linalg.norm(deviations, axis=1, keepdims=True) / (NOISE_BUDGET * unknown)) ** 2
+    logits = merits / (deviations[TYPICAL_RUNG] + 1e-12) - doubts
+    weights = np.exp(logits - logits.max(axis=0))
+    return weights / weights.sum(axis=0)

@@ -45,11 +45,22 @@ class Moments:
     def from_sums(cls, count: int, total: np.ndarray, products: np.ndarray) -> Self:
         """From Σ φ and the upper triangle of Σ φ φᵀ.
 
-        Both must be float64: the weightings invert this matrix, and would magnify float32's rounding. Features are
-        bounded by 1, so subtracting the mean afterwards cancels nothing that the ridge does not cover.
+        Both must be float64: the weightings invert this matrix, and would magnify float32's rounding. In float64,
+        subtracting the mean afterwards cancels nothing that the ridge does not cover.
         """
         mean = total / count
         return cls(count, mean, pack(products) / count - pack(np.outer(mean, mean)))
+
+    def leading(self, width: int) -> Self:
+        """Of the first features alone."""
+        kept = np.zeros((len(self.mean),) * 2, bool)
+        kept[:width, :width] = True
+        return type(self)(self.count, self.mean[:width], self.covariance[pack(kept)])
+
+    def with_constant(self) -> Self:
+        return type(self)(
+            self.count, np.append(self.mean, 1), pack(np.pad(unpack(self.covariance, len(self.mean)), (0, 1)))
+        )
 
     def __sizeof__(self) -> int:
         return self.mean.nbytes + self.covariance.nbytes
@@ -84,6 +95,18 @@ class KeySummary:
             for sample in samples
         ]
         return cls(count, total, samples, np.stack(held_out))
+
+    def leading(self, width: int) -> Self:
+        if width == len(self.total):
+            return self
+        a, b = (sample.leading(width) for sample in self.samples)
+        return type(self)(self.count, self.total[:width], (a, b), self.held_out[:, :width])
+
+    def with_constant(self) -> Self:
+        """With one more feature, which is always 1."""
+        a, b = (sample.with_constant() for sample in self.samples)
+        held_out = np.column_stack([self.held_out, [self.count] * 2])
+        return type(self)(self.count, np.append(self.total, self.count), (a, b), held_out)
 
     @property
     def mean(self) -> np.ndarray:

@@ -39,6 +39,21 @@ def about_the_data(problem: Problem, labels: Sequence[object], confusion: Confus
         )
 
 
+def about_the_features(problem: Problem, closed_set: bool) -> Iterator[Notice]:
+    if not closed_set and not any(block.is_kernel for block in problem.blocks):
+        yield Notice(
+            "no-kernel",
+            "A classifier's probabilities alone cannot see an unknown share: unknown rows are counted as the classes "
+            "that they resemble most. Fit with a kernel too, or set closed_set.",
+        )
+    if problem.n_classes > problem.width:
+        yield Notice(
+            "too-few-features",
+            f"There are {problem.n_classes} classes but only {problem.width} features, so different shares can explain "
+            "the target equally well. Fit with the default kernel.",
+        )
+
+
 def closed_set_contradicted(unknown: float | None) -> Notice:
     finding = "is no mixture of the known classes" if unknown is None else f"looks {100 * unknown:.3g}% unknown"
     return Notice(

@@ -10,7 +10,8 @@ from osls_dask.backends.rows import sort_by_key, standardise_column, standardise
 from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label
 from osls_dask.lake.piece import Batch, Piece, batch_rows
-from osls_dask.maths.feature_map import CLIP, FeatureMap
+from osls_dask.maths.blocks import CLIP
+from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import Moments
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.sampling import Sampler, keys_of

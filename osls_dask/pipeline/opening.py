@@ -43,10 +43,13 @@ def _open_lazy(runner: Runner, frame: Any, role: str) -> Dataset:
     return Dataset.from_partitions(role, pieces, runner.each("count-rows", Partition.of, in_groups(pieces, 1)))
 
 
-def choose_columns(runner: Runner, source: Dataset, label: str, names: Sequence[str] | None) -> tuple[Column, ...]:
-    source.check_label(label)
+def choose_columns(
+    runner: Runner, source: Dataset, label: str, names: Sequence[str] | None, scores: Sequence[str] = ()
+) -> tuple[Column, ...]:
+    """The features, then the scores."""
     if names is None:
-        names = default_columns(source.schemas, {label}.union(*source.keys.values()))
+        names = default_columns(source.schemas, {label, *scores}.union(*source.keys.values()))
+    names = [*names, *scores]
     if label in names:
         raise InputError(f"The label {label!r} cannot also be a feature. Take it out of columns.")
     kinds = zip(*(feature_types(*pair, names, label) for pair in source.schemas.items()), strict=True)

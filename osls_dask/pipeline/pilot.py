@@ -14,11 +14,13 @@ from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.labels import Label
 from osls_dask.lake.piece import Piece
+from osls_dask.options import PassOptions
 from osls_dask.pipeline.census import Census
 from osls_dask.pipeline.chunks import bundle, chunk_loads, piece_rows
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
 from osls_dask.pipeline.sampling import Sampler, keys_of, stable_hash
+from osls_dask.pipeline.summarise import check_missing
 
 CLASS_ROWS = 4000  # the most that a class gives; fewer if the next two would be passed
 TOTAL_ROWS, TOTAL_VALUES = 60_000, 6_000_000
@@ -85,3 +87,14 @@ def _draw(
 
 def _join(parts: Sequence[Pilot]) -> Pilot:
     return Pilot(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def usable(pilot: Pilot, role: str, columns: Sequence[Column], options: PassOptions) -> Pilot:
+    """Without the rows that have a missing value."""
+    missing = ~np.isfinite(pilot.rows)
+    whole = ~missing.any(axis=1)
+    if not whole.any():
+        starts = np.cumsum([0, *(column.width for column in columns[:-1])])
+        by_column = np.logical_or.reduceat(missing, starts, axis=1).sum(axis=0)
+        check_missing(role, len(whole), len(whole), columns, by_column, options)
+    return Pilot(*(part[whole] for part in pilot))

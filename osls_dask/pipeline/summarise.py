@@ -42,8 +42,9 @@ def summarise(
     options: PassOptions,
     checkpoint: Checkpoint,
     aside: Sampler | None = None,
+    sampled: bool = True,
 ) -> Summaries:
-    plan = Plan.make(census.counts, feature_map.n_inputs, feature_map.width, options.covariance_rows)
+    plan = Plan.make(census.counts, feature_map.n_inputs, feature_map.width, options.covariance_rows if sampled else 0)
     sampler = Sampler(seed, "sample", plan.rates)
     blank = Sweep(feature_map, options.device, columns, census.label, {}, sampler, plan.in_place, aside)
     tallies = []

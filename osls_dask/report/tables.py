@@ -77,11 +77,12 @@ def model_view(description: Mapping[str, Any]) -> RenderableType:
     inputs = description["inputs"]
     first = inputs[0].get("uri", "a table in memory")
     columns = [f"{c['name']} (a list of {c['length']})" if c["length"] else c["name"] for c in description["columns"]]
-    settings = {name: "mixture" if value is None else value for name, value in description["settings"].items()}
+    settings = {name: value for name, value in description["settings"].items() if value is not None}
     for name, value in {
         "Model": f"format {description['format']}, feature map {description['fingerprint'][:12]}",
         "Label": description["label"],
         "Columns": ", ".join(columns),
+        "Features": ", ".join(f"{block['width']:,} {block['kind']}" for block in description["blocks"]),
         "Settings": ", ".join(f"{name}={value}" for name, value in settings.items()),
         "Source": f"{first} and {len(inputs) - 1:,} more files" if len(inputs) > 1 else first,
         "Null labels": f"{description['rows_unlabelled']:,} rows",

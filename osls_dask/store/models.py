@@ -9,7 +9,8 @@ import numpy as np
 from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label
 from osls_dask.lake.location import Location, PathLike
-from osls_dask.maths.feature_map import BLOCK_KINDS, FeatureMap, Scaling, arrays_of
+from osls_dask.maths.blocks import BLOCK_KINDS
+from osls_dask.maths.feature_map import FeatureMap, Scaling, arrays_of
 from osls_dask.maths.summary import KeySummary, Moments, packed_size
 from osls_dask.maths.warnings import Notice
 from osls_dask.store.archive import Archive, read_archive, write_archive

@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 from osls_dask.backends import devices
 from osls_dask.backends.cpu import CpuBackend
 from osls_dask.backends.gpu import GpuBackend
+from osls_dask.backends.gpu_blocks import runs_on_gpu
+from osls_dask.maths.blocks import CLIP, NetworkBlock
 from osls_dask.maths.design import design_feature_map
-from osls_dask.maths.feature_map import CLIP
+from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import unpack
 from osls_dask.options import FitOptions
 from tests import oracle
@@ -40,15 +42,15 @@ def sums(backend, rows, bounds):
     return backend.start_sums(buffer, np.array(bounds))()
 
 
-def assert_matches_the_oracle(backend, feature_map, rows, sizes):
+def assert_matches_the_oracle(backend, feature_map, rows, sizes, tolerance=1e-6):
     expected, bounds = oracle.mapped(feature_map, rows.T), np.cumsum([0, *sizes])
     for found, start, stop in zip(sums(backend, rows, bounds), bounds[:-1], bounds[1:], strict=True):
-        np.testing.assert_allclose(found, expected[start:stop].sum(axis=0), atol=1e-6 * (stop - start), rtol=0)
+        np.testing.assert_allclose(found, expected[start:stop].sum(axis=0), atol=tolerance * (stop - start), rtol=0)
     moments = backend.moments(rows)
     assert moments.count == len(expected)
-    np.testing.assert_allclose(moments.mean, expected.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(moments.mean, expected.mean(axis=0), atol=tolerance)
     covariance = np.cov(expected.T, bias=True) if len(expected) > 1 else 0
-    np.testing.assert_allclose(unpack(moments.covariance, feature_map.width), covariance, atol=1e-7)
+    np.testing.assert_allclose(unpack(moments.covariance, feature_map.width), covariance, atol=tolerance / 10)
 
 
 @settings(max_examples=25)
@@ -61,13 +63,41 @@ def test_sums_and_moments_match_the_oracle(make, seed, n_inputs, sizes):
     assert_matches_the_oracle(make(feature_map), feature_map, rows, sizes)
 
 
-@pytest.mark.parametrize("n_inputs", [1, 10, 100])
-def test_the_default_feature_map(make, n_inputs):
-    """The GPU back end has no way to hand a block to the CPU, so this also shows that it runs wholly on the device."""
-    rows, classes = oracle.draw([300] * 3, centres=np.random.default_rng(0).normal(size=(3, n_inputs)))
-    feature_map = design_feature_map(rows, classes, FitOptions(), np.arange(900) % 5 == 0)
+@pytest.mark.parametrize(("n_inputs", "n_classes"), [(1, 2), (10, 64), (100, 3), (3, 65)])
+def test_the_default_feature_map_runs_wholly_on_either_device(make, n_inputs, n_classes):
+    centres = np.random.default_rng(0).normal(size=(n_classes, n_inputs))
+    rows, classes = oracle.draw([1300 // n_classes] * n_classes, centres=centres)
+    feature_map = design_feature_map(rows, classes, FitOptions(), np.arange(len(rows)) % 5 == 0)
+    assert all(map(runs_on_gpu, feature_map.blocks))
     standardised = feature_map.scaling(rows).T.astype(np.float32, order="C")
-    assert_matches_the_oracle(make(feature_map), feature_map, standardised, [300] * 3)
+    assert_matches_the_oracle(make(feature_map), feature_map, standardised, [33, 0, 1100], 3e-6)
+
+
+@settings(max_examples=10)
+@given(
+    st.integers(0, 1000), st.integers(1, 20), st.integers(1, 64), st.lists(st.integers(0, 1300), min_size=1, max_size=3)
+)
+@example(0, 2, 3, [4096, 4097, 1])
+def test_a_network_matches_the_oracle(make, seed, n_inputs, n_classes, sizes):
+    feature_map, rows = random_case(seed, n_inputs, sum(sizes) + 1)
+    rng, rows[:, ::7] = np.random.default_rng(seed), rows[:, ::7] * 30  # some are clipped
+    shapes = [(4, 32, n_inputs + 1), (4, n_classes, 33)]
+    network = NetworkBlock(rng.normal(size=n_inputs) * 20, *(rng.normal(0, 0.3, shape) for shape in shapes))
+    feature_map = FeatureMap(feature_map.scaling, (network,))
+    assert_matches_the_oracle(make(feature_map), feature_map, rows, sizes, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "classifier"),
+    [("cauchy", "forest"), ("polynomial", "linear"), ("sigmoid", "none"), ("energy", "none"), ("linear", "none")],
+)
+def test_blocks_that_have_no_cuda_kernel(make, kernel, classifier):
+    rows, classes = oracle.draw([1500] * 3)
+    rows = np.column_stack([rows, np.linspace(0, 1, len(rows))])
+    options = FitOptions(kernel=kernel, classifier=classifier, bandwidth=3, n_features=64)
+    feature_map = design_feature_map(rows[::9], classes[::9], options, n_scores=1)
+    standardised = feature_map.scaling(rows).T.astype(np.float32, order="C")
+    assert_matches_the_oracle(make(feature_map), feature_map, standardised, [1, 0, 4300], 1e-5)
 
 
 def test_float32_sums_do_not_drift_over_many_equal_rows(make):

@@ -1,24 +1,12 @@
 import numpy as np
 import pytest
-from scipy.spatial import distance
 
-from osls_dask.maths.design import design_feature_map, robust_scaling
+from osls_dask.maths.design import design_feature_map
+from osls_dask.maths.scaling import robust_scaling
 from osls_dask.options import FitOptions
 from tests import oracle
 
 ROWS, CLASSES = oracle.draw([40] * 3)
-
-
-@pytest.mark.parametrize("bandwidth", [0.7, 2.0])
-def test_inner_products_approach_the_exact_kernel(bandwidth):
-    errors = []
-    for width in (128, 8192):
-        feature_map = design_feature_map(ROWS, CLASSES, FitOptions(bandwidth=bandwidth, n_features=width))
-        standardised, features = feature_map.scaling(ROWS), oracle.features(feature_map, ROWS)
-        exact = np.exp(-distance.cdist(standardised, standardised, "sqeuclidean") / (2 * bandwidth**2))
-        errors.append(np.sqrt(((features @ features.T - exact) ** 2).mean()))
-    assert errors[1] < 0.025
-    assert errors[1] < errors[0] / 3
 
 
 def test_the_seed_alone_fixes_the_map():

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg
 
+from osls_dask.maths.blocks import FourierBlock
 from osls_dask.maths.design import design_feature_map
 from osls_dask.maths.equations import optimal_m
 from osls_dask.maths.estimate import estimate_shares
@@ -42,7 +43,7 @@ def test_no_rival_has_a_smaller_criterion(seed):
 @pytest.fixture(scope="module")
 def embedded():
     rows, classes = oracle.draw([600] * 3)
-    feature_map = design_feature_map(rows, classes, FitOptions(n_features=64))
+    feature_map = design_feature_map(rows, classes, FitOptions(n_features=64, classifier="none"))
     target = oracle.features(feature_map, oracle.draw([900, 400, 0, 150], seed=1)[0])
     return [oracle.features(feature_map, rows[classes == k]) for k in range(3)], target
 
@@ -50,7 +51,9 @@ def embedded():
 def solve(embedded, **options):
     source, target = embedded
     summaries = [oracle.summary(values) for values in source]
-    return estimate_shares("abc", summaries, oracle.summary(target), EstimateOptions(**options))
+    return estimate_shares(
+        "abc", summaries, oracle.summary(target), [FourierBlock(np.zeros((1, 8, 3)))], EstimateOptions(**options)
+    )
 
 
 @pytest.mark.parametrize("closed_set", [False, True])

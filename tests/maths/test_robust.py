@@ -8,7 +8,8 @@ from tests import oracle
 
 
 def fitted(rows, seed=0, **options):
-    return osls.Quantifier(n_features=128, seed=seed, **options).fit(*oracle.draw([rows] * 3, seed))
+    """An open-set estimate would not use the default classifier, so none is trained."""
+    return osls.Quantifier(n_features=128, classifier="none", seed=seed, **options).fit(*oracle.draw([rows] * 3, seed))
 
 
 def test_half_unknown_is_recovered_where_the_published_optimum_is_not():

@@ -19,12 +19,12 @@ def devices_of(result):
     return oracle.entry(result)["diagnostics"]["rows_by_device"]
 
 
-@pytest.mark.parametrize("weighting", ["robust", "optimal"])
-def test_a_model_fitted_on_one_device_runs_on_the_other(lake, weighting):
+@pytest.mark.parametrize("options", [{}, {"weighting": "optimal"}, {"closed_set": True}], ids=str)
+def test_a_model_fitted_on_one_device_runs_on_the_other(lake, options):
     with emulated_gpu():
-        models = [osls.fit(lake / "source", "label", device=device) for device in ("cpu", "gpu")]
+        models = [osls.fit(lake / "source", "label", n_features=256, device=device) for device in ("cpu", "gpu")]
         results = [
-            osls.estimate(model, lake / "target", device=device, weighting=weighting)
+            osls.estimate(model, lake / "target", device=device, **options)
             for model in models
             for device in ("cpu", "auto")
         ]

@@ -80,7 +80,9 @@ def python(request, installed):
 def test_nvrtc_compiles_the_kernels_with_everything_in_registers(python, architecture):
     log = python(COMPILE, architecture)
     assert "warning" not in log
-    assert {"fourier_sums", "fourier_features"} <= set(re.findall(r"entry function '(\w+)'", log))
+    assert {f"{a}_{b}" for a in ("fourier", "network") for b in ("sums", "features")} == set(
+        re.findall(r"entry function '(\w+)'", log)
+    )
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}
 
 

@@ -3,9 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests import emulation
 
 
+@pytest.mark.service
 def test_the_gpu_command_runs_without_dask(tmp_path):
     for name in ("dask", "distributed", "pyarrow"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")

@@ -1,0 +1,115 @@
+"""The experiments of Dussap's talk (2024), run again, with our default beside the published methods.
+
+    python benchmarks/published.py [--worlds 8]
+
+The talk gives neither its generator nor its error measure, so these are ours. Five Gaussian classes of unit variance,
+2,000 source rows each, and 10,000 target rows at uneven shares. The unknown rows are one more Gaussian, 10 (distant)
+or 2 (nearby) deviations from the nearest class. The error is 100 ‖α̂ − α‖₂ over the known classes.
+
+Each published method gets, in each column of a table, the bandwidth and ridge that turn out best there. The default
+gets no such help. A ridge is not an option of the product, so this script solves from the summaries itself.
+"""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import osls_dask as osls
+from osls_dask.lake.arrays import named
+from osls_dask.maths.folds import Problem
+from osls_dask.maths.published import equations_at, fit_identity, fit_plug_in
+from osls_dask.options import EstimateOptions
+from osls_dask.pipeline.estimate import open_target, summarise_target
+from osls_dask.pipeline.runner import Runner
+
+CLASSES, SOURCE_ROWS, TARGET_ROWS = 5, 2000, 10_000
+DIMENSIONS, UNKNOWN, DISTANCES = (2, 5, 10), (0.2, 0.5, 0.7), {"distant": 10, "nearby": 2}
+BANDWIDTHS, RIDGES = (0.125, 0.25, 0.5, 1, 2), (0.1, 1, 30, 1000)  # times √d, and times the product's own ridge
+WEIGHTINGS = ("optimal", "whitened", "identity")
+TALK = {"Classifier": ("Classifier", "identity"), "KME": ("KME", "identity"), "VA-KME": ("KME", "optimal")}
+
+
+class World:
+    def __init__(self, d: int, seed: int) -> None:
+        self.d, self.rng = d, np.random.default_rng([d, seed])
+        self.centres = self.rng.normal(size=(CLASSES, d)) * max(3.5 / d**0.5, 1.3)
+        self.known, self.direction = self.rng.dirichlet(np.full(CLASSES, 2.0)), self.rng.normal(size=d)
+
+    def draw(self, counts: np.ndarray, distance: float = 0) -> tuple[np.ndarray, np.ndarray]:
+        unknown = self.centres[0].copy()
+        while np.linalg.norm(self.centres - unknown, axis=1).min() < distance:
+            unknown += 0.05 * self.direction / np.linalg.norm(self.direction)
+        classes = np.repeat(np.arange(len(counts)), counts)
+        return np.vstack([self.centres, unknown])[classes] + self.rng.normal(size=(len(classes), self.d)), classes
+
+    def targets(self) -> Iterator[tuple[str, float, np.ndarray, np.ndarray]]:
+        for table, unknown in [("none", 0), *((table, share) for table in DISTANCES for share in UNKNOWN)]:
+            counts = np.round(np.append(self.known * (1 - unknown), unknown) * TARGET_ROWS).astype(int)
+            yield table, unknown, self.draw(counts, DISTANCES.get(table, 0))[0], counts[:-1] / counts.sum()
+
+
+def embeddings(d: int) -> Iterator[tuple[str, float, dict[str, object]]]:
+    yield "Classifier", 0, {"kernel": "none", "classifier": "linear"}
+    yield "Mean", 0, {"kernel": "linear"}
+    for bandwidth in BANDWIDTHS:
+        yield "KME", bandwidth, {"bandwidth": bandwidth * d**0.5}
+        yield "Classifier + KME", bandwidth, {"bandwidth": bandwidth * d**0.5, "classifier": "linear"}
+
+
+def published(model: osls.Model, rows: np.ndarray) -> Iterator[tuple[str, float, np.ndarray]]:
+    """The shares for each weighting and ridge."""
+    runner, contents = Runner.on(None), model._contents
+    target = open_target(runner, named(rows), contents.columns, contents.label)
+    summary = summarise_target(runner, contents, contents.feature_map, target, EstimateOptions()).by_key[0]
+    problem = Problem(contents.summaries, summary, contents.feature_map.blocks)
+    yield "identity", 0, fit_identity(problem, closed_set=False).shares
+    own_ridge = problem.ridge
+    for multiple in RIDGES:
+        problem.ridge = multiple * own_ridge
+        at_even_shares = equations_at(problem, problem.even)
+        for weighting in WEIGHTINGS[:2]:
+            yield weighting, multiple, fit_plug_in(problem, at_even_shares, False, weighting == "optimal").shares
+
+
+def errors(world: World, seed: int) -> Iterator[tuple[object, ...]]:
+    source, targets = world.draw(np.full(CLASSES, SOURCE_ROWS)), list(world.targets())
+    default = osls.Quantifier(seed=seed).fit(*source)
+    for table, unknown, rows, truth in targets:
+        yield world.d, table, unknown, "Default", "robust", 0, 0, 100 * np.linalg.norm(default.predict(rows) - truth)
+    for name, bandwidth, options in embeddings(world.d):
+        model = osls.Quantifier(seed=seed, **options).fit(*source).model_
+        for table, unknown, rows, truth in targets if name in ("Classifier", "KME") else targets[:1]:
+            for weighting, ridge, shares in published(model, rows):
+                yield world.d, table, unknown, name, weighting, bandwidth, ridge, 100 * np.linalg.norm(shares - truth)
+
+
+def at_its_best(records: pd.DataFrame) -> pd.DataFrame:
+    """For each method and dimension, the records of the bandwidth and ridge with the least mean error."""
+    method = ["d", "embedding", "weighting"]
+    means = records.groupby([*method, "bandwidth", "ridge"], as_index=False).error.mean()
+    return records.merge(means.loc[means.groupby(method).error.idxmin()].drop(columns="error"))
+
+
+def main(worlds: int) -> None:
+    names = ["d", "table", "unknown", "embedding", "weighting", "bandwidth", "ridge", "error"]
+    found = (record for d in DIMENSIONS for seed in range(worlds) for record in errors(World(d, seed), seed))
+    records = pd.DataFrame(found, columns=names)
+    methods = {pair: name for name, pair in (TALK | {"Default": ("Default", "robust")}).items()}
+    for table in DISTANCES:
+        best = at_its_best(records[records.table.isin(["none", table])])
+        best = best.assign(method=[methods.get(pair) for pair in zip(best.embedding, best.weighting, strict=True)])
+        print(f"Unknown rows {table}", best.pivot_table("error", ["unknown", "method"], "d").round(2), sep="\n")
+        print("Mean over the table:", best.groupby("method").error.mean().round(2).to_dict())
+        print(best.groupby(["method", "d"])[["bandwidth", "ridge"]].first().loc[["KME", "VA-KME"]].T, end="\n\n")
+    best = at_its_best(records[records.table == "none"])
+    print(
+        "Nothing unknown, over all dimensions", best.pivot_table("error", "embedding", "weighting").round(2), sep="\n"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--worlds", type=int, default=8, help="for each dimension")
+    main(parser.parse_args().worlds)

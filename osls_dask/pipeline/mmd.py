@@ -1,0 +1,57 @@
+"""The job that compares two data sets: a pilot of each, a kernel fitted to both, then the mean features of each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from osls_dask.errors import InputError
+from osls_dask.lake.columns import Column, check_columns, default_columns, stored_names
+from osls_dask.lake.dataset import Dataset
+from osls_dask.maths.design import plain_kernel
+from osls_dask.maths.feature_map import FeatureMap
+from osls_dask.maths.scaling import robust_scaling
+from osls_dask.options import KernelOptions
+from osls_dask.pipeline.census import Census
+from osls_dask.pipeline.checkpoint import Checkpoint
+from osls_dask.pipeline.opening import choose_columns, open_dataset
+from osls_dask.pipeline.pilot import draw_pilot, usable
+from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.summarise import summarise
+
+NO_LABEL = ""
+
+
+def measure_mmd(runner: Runner, a: object, b: object, options: KernelOptions) -> float:
+    if options.kernel == "none":
+        raise InputError("mmd needs a kernel. Name one, or leave kernel out.")
+    pair = [
+        open_dataset(runner, data, f"{which} data set", options.columns)
+        for which, data in {"first": a, "second": b}.items()
+    ]
+    columns = choose_columns(runner, pair[0], NO_LABEL, options.columns or _shared_names(*pair))
+    check_columns(pair[1].schemas, columns, NO_LABEL)
+    pilots = [draw_pilot(runner, data, Census.whole(data), columns, options.seed, False)[0] for data in pair]
+    rows = np.vstack([usable(p, data.role, columns, options).rows for p, data in zip(pilots, pair, strict=True)])
+    rows = rows[np.lexsort(rows.T)]  # so that it makes no difference which data set comes first
+    scaling = robust_scaling(rows)
+    feature_map = FeatureMap(scaling, (plain_kernel(scaling(rows), options, np.random.default_rng(options.seed)),))
+    first, second = (_mean(runner, data, columns, feature_map, options) for data in pair)
+    return float(np.linalg.norm(first - second))
+
+
+def _shared_names(*pair: Dataset) -> list[str]:
+    ours, theirs = (default_columns(data.schemas, set().union(*data.keys.values())) for data in pair)
+    if shared := sorted(name for name, match in zip(ours, stored_names(ours, theirs), strict=True) if match in theirs):
+        return shared
+    raise InputError("The two data sets have no numeric column in common. Give their columns the same names.")
+
+
+def _mean(
+    runner: Runner, data: Dataset, columns: Sequence[Column], feature_map: FeatureMap, options: KernelOptions
+) -> np.ndarray:
+    checkpoint = Checkpoint.open(runner, data, columns, None, {"mmd": feature_map.fingerprint}, options)
+    census = Census.whole(data)
+    tally = summarise(
+        runner, data, census, columns, feature_map, options.seed, options, checkpoint, sampled=False
+    ).tally
+    return tally.sums[0] / tally.counts[0]
