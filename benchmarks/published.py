@@ -18,7 +18,7 @@ import pandas as pd
 
 import osls_dask as osls
 from osls_dask.lake.arrays import named
-from osls_dask.maths.folds import Problem
+from osls_dask.maths.estimate import pose
 from osls_dask.maths.published import equations_at, fit_identity, fit_plug_in
 from osls_dask.options import EstimateOptions
 from osls_dask.pipeline.estimate import open_target, summarise_target
@@ -26,8 +26,7 @@ from osls_dask.pipeline.runner import Runner
 
 CLASSES, SOURCE_ROWS, TARGET_ROWS = 5, 2000, 10_000
 DIMENSIONS, UNKNOWN, DISTANCES = (2, 5, 10), (0.2, 0.5, 0.7), {"distant": 10, "nearby": 2}
-BANDWIDTHS, RIDGES = (0.125, 0.25, 0.5, 1, 2), (0.1, 1, 30, 1000)  # times √d, and times the product's own ridge
-WEIGHTINGS = ("optimal", "whitened", "identity")
+BANDWIDTHS, RIDGES = (0.125, 0.25, 0.5, 1, 2), (0.1, 1, 30, 1000, 30_000)  # times √d, and times the product's own ridge
 TALK = {"Classifier": ("Classifier", "identity"), "KME": ("KME", "identity"), "VA-KME": ("KME", "optimal")}
 
 
@@ -58,19 +57,19 @@ def embeddings(d: int) -> Iterator[tuple[str, float, dict[str, object]]]:
         yield "Classifier + KME", bandwidth, {"bandwidth": bandwidth * d**0.5, "classifier": "linear"}
 
 
-def published(model: osls.Model, rows: np.ndarray) -> Iterator[tuple[str, float, np.ndarray]]:
+def published(model: osls.Model, rows: np.ndarray, closed_set: bool) -> Iterator[tuple[str, float, np.ndarray]]:
     """The shares for each weighting and ridge."""
     runner, contents = Runner.on(None), model._contents
     target = open_target(runner, named(rows), contents.columns, contents.label)
     summary = summarise_target(runner, contents, contents.feature_map, target, EstimateOptions()).by_key[0]
-    problem = Problem(contents.summaries, summary, contents.feature_map.blocks)
-    yield "identity", 0, fit_identity(problem, closed_set=False).shares
+    problem = pose(contents.summaries, summary, contents.feature_map.blocks, closed_set)
+    yield "identity", 0, fit_identity(problem, closed_set).shares
     own_ridge = problem.ridge
     for multiple in RIDGES:
         problem.ridge = multiple * own_ridge
         at_even_shares = equations_at(problem, problem.even)
-        for weighting in WEIGHTINGS[:2]:
-            yield weighting, multiple, fit_plug_in(problem, at_even_shares, False, weighting == "optimal").shares
+        for weighting in ("optimal", "whitened") if closed_set else ("optimal",):
+            yield weighting, multiple, fit_plug_in(problem, at_even_shares, closed_set, weighting == "optimal").shares
 
 
 def errors(world: World, seed: int) -> Iterator[tuple[object, ...]]:
@@ -78,10 +77,11 @@ def errors(world: World, seed: int) -> Iterator[tuple[object, ...]]:
     default = osls.Quantifier(seed=seed).fit(*source)
     for table, unknown, rows, truth in targets:
         yield world.d, table, unknown, "Default", "robust", 0, 0, 100 * np.linalg.norm(default.predict(rows) - truth)
+    closed = [("closed", *targets[0][1:])] * (world.d >= CLASSES)  # the mean needs as many columns
     for name, bandwidth, options in embeddings(world.d):
         model = osls.Quantifier(seed=seed, **options).fit(*source).model_
-        for table, unknown, rows, truth in targets if name in ("Classifier", "KME") else targets[:1]:
-            for weighting, ridge, shares in published(model, rows):
+        for table, unknown, rows, truth in [*targets * (name in ("Classifier", "KME")), *closed]:
+            for weighting, ridge, shares in published(model, rows, table == "closed"):
                 yield world.d, table, unknown, name, weighting, bandwidth, ridge, 100 * np.linalg.norm(shares - truth)
 
 
@@ -103,10 +103,8 @@ def main(worlds: int) -> None:
         print(f"Unknown rows {table}", best.pivot_table("error", ["unknown", "method"], "d").round(2), sep="\n")
         print("Mean over the table:", best.groupby("method").error.mean().round(2).to_dict())
         print(best.groupby(["method", "d"])[["bandwidth", "ridge"]].first().loc[["KME", "VA-KME"]].T, end="\n\n")
-    best = at_its_best(records[records.table == "none"])
-    print(
-        "Nothing unknown, over all dimensions", best.pivot_table("error", "embedding", "weighting").round(2), sep="\n"
-    )
+    best = at_its_best(records[records.table == "closed"])
+    print("Closed set, in 5 and 10 dimensions", best.pivot_table("error", "embedding", "weighting").round(2), sep="\n")
 
 
 if __name__ == "__main__":

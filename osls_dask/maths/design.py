@@ -24,9 +24,10 @@ def _is_default_kernel(options: KernelOptions) -> bool:
 
 def sets_rows_aside(n_columns: int, options: FitOptions) -> bool:
     """Whether the kernel's block is fitted so closely to some rows that they must stay out of the summaries."""
-    wide = n_columns > frequencies.WIDE_COLUMNS and options.n_features > TILE_FEATURES
-    # A forest finds what sets the classes apart by itself, and at no cost in rows.
-    return options.kernel == "energy" or (wide and _is_default_kernel(options) and options.classifier != "forest")
+    # Up to a point, a forest finds what sets the classes apart by itself, and at no cost in rows.
+    most = frequencies.WIDE_COLUMNS * (4 if options.classifier == "forest" else 1)
+    wide = n_columns > most and options.n_features > TILE_FEATURES
+    return options.kernel == "energy" or (wide and _is_default_kernel(options))
 
 
 def design_feature_map(

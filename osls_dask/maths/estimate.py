@@ -25,6 +25,16 @@ class Estimate:
     warnings: list[warnings.Notice]
 
 
+def pose(classes: Sequence[KeySummary], target: KeySummary, blocks: Sequence[Block], closed_set: bool) -> Problem:
+    """The target's summary has the features of `blocks`. The classes' may have more after those."""
+    classes = [summary.leading(len(target.total)) for summary in classes]
+    if closed_set and [block.kind for block in blocks] == [LinearBlock.kind]:
+        # The columns' centre lies amid the classes, which leaves V close to singular. Σ α = 1 is what it lacks.
+        constant = ScoresBlock(np.array([0, 1]))
+        return Problem([summary.with_constant() for summary in classes], target.with_constant(), [*blocks, constant])
+    return Problem(classes, target, blocks)
+
+
 def estimate_shares(
     labels: Sequence[object],
     classes: Sequence[KeySummary],
@@ -32,13 +42,8 @@ def estimate_shares(
     blocks: Sequence[Block],
     options: EstimateOptions,
 ) -> Estimate:
-    """The target's summary has the features of `blocks`. The classes' may have more after those."""
-    classes = [summary.leading(len(target.total)) for summary in classes]
-    if options.closed_set and [block.kind for block in blocks] == [LinearBlock.kind]:
-        # The columns' centre lies amid the classes, which leaves V close to singular. Σ α = 1 is what it lacks.
-        classes, target = [summary.with_constant() for summary in classes], target.with_constant()
-        blocks = [*blocks, ScoresBlock(np.array([0, 1]))]
-    problem, weighting, closed_set = Problem(classes, target, blocks), options.weighting, options.closed_set
+    weighting, closed_set = options.weighting, options.closed_set
+    problem = pose(classes, target, blocks, closed_set)
     at_even_shares = equations_at(problem, problem.even)
     confusion = find_confusion(problem, at_even_shares)
     notices = list(warnings.about_the_data(problem, labels, confusion))
