@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from osls_dask import api
 from osls_dask.errors import InputError
 from osls_dask.lake.arrays import as_matrix, named
-from osls_dask.lake.memory import as_table
+from osls_dask.lake.memory import as_table, is_lazy
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.report.result import Result
 
@@ -76,6 +76,8 @@ class Quantifier(BaseEstimator):
         """Summarise each class. X is (n_rows, n_columns); y is (n_rows,), of text, whole numbers or booleans."""
         options = FitOptions.pick(self.get_params())
         EstimateOptions.pick(self.get_params())  # a misspelt weighting should not wait for the fit to end
+        if is_lazy(X):
+            raise InputError("X is a Dask DataFrame. Put the labels in one of its columns, and call osls_dask.fit.")
         names = _names(X)
         if names is not None:
             table = as_table("source", X, options.columns and [*options.columns, *(options.score_columns or ())])

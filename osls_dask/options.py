@@ -160,6 +160,8 @@ class FitOptions(KernelOptions):
         self._names("score_columns")
         if both := [name for name in self.columns or () if name in (self.score_columns or ())]:
             raise InputError(f"{listing(both)} cannot be in both columns and score_columns. Take it out of columns.")
+        if self.scores_alone and self.columns:
+            raise InputError("With kernel 'none', score_columns are all that is read. Drop columns, or name a kernel.")
         if self.kernel == self.classifier == "none" and not self.score_columns:
             raise InputError("kernel and classifier are both 'none', which leaves no features. Choose one of them.")
 

@@ -180,7 +180,7 @@ class ClassifierBlock(Block):
 
 
 def folds_of(router: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Thin slices of the space, dealt out in turn. Unlike a hash, they keep a row's fold when it is rounded."""
+    """Slices of the space, dealt out in turn. Unlike a hash, they keep most near copies of a row in its fold."""
     return np.floor(rows.astype(np.float32) @ router).astype(np.int64) % FOLDS
 
 

@@ -18,7 +18,9 @@ from osls_dask.maths.blocks import (
     folds_of,
 )
 
-SLICES = 64  # to a deviation, which is far finer than any classifier can follow
+# Slices to a deviation of the tightest class, so that every class lies in every fold. Much thinner ones would part
+# near copies of a row, which a forest would then recognise.
+SLICES, MOST_SLICES = 3, 256  # the second, to a deviation of all rows
 NETWORK_ROWS, FOREST_ROWS = 12_000, 24_000
 TREES, LEAVES = 48, 1024
 KNOTS = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95)
@@ -30,7 +32,7 @@ Training = tuple[np.ndarray, np.ndarray, int]  # rows, their classes and a seed
 
 def train(classifier: str, rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> ClassifierBlock:
     """`classifier` is linear, network or forest, and `rows` is standardised."""
-    router, n_classes = rng.normal(size=rows.shape[1]) * SLICES / rows.shape[1] ** 0.5, int(classes.max()) + 1
+    router, n_classes = _router(rows, classes, rng), int(classes.max()) + 1
     kept = _evenly(classes, FOREST_ROWS if classifier == "forest" else NETWORK_ROWS, rng)
     rows, classes = rows[kept].astype(np.float32), classes[kept]
     folds = folds_of(router, rows)
@@ -43,6 +45,14 @@ def train(classifier: str, rows: np.ndarray, classes: np.ndarray, rng: np.random
         layers = [_network(*training, n_classes, HIDDEN_UNITS * (classifier == "network")) for training in trainings]
     hidden, output = (np.stack(layer) for layer in zip(*layers, strict=True))
     return NetworkBlock(router, hidden, output)
+
+
+def _router(rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    direction = rng.normal(size=rows.shape[1:])
+    places = np.clip(rows, -NETWORK_CLIP, NETWORK_CLIP) @ direction
+    by_class = (places[classes == index] for index in np.unique(classes))
+    tightest = min((part.std() for part in by_class if len(part) >= 2 * FOLDS), default=places.std())
+    return direction / max(tightest / SLICES, places.std() / MOST_SLICES, 1e-3)
 
 
 def _evenly(classes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

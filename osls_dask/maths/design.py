@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from osls_dask.errors import InputError
 from osls_dask.maths import classifiers, frequencies
 from osls_dask.maths.blocks import (
     LANDMARK_KINDS,
@@ -13,7 +14,7 @@ from osls_dask.maths.blocks import (
     ScoresBlock,
 )
 from osls_dask.maths.feature_map import FeatureMap, Scaling
-from osls_dask.maths.landmarks import landmark_block
+from osls_dask.maths.landmarks import MOST_LANDMARKS, cluster_centres, landmark_block
 from osls_dask.maths.scaling import robust_scaling
 from osls_dask.options import FitOptions, KernelOptions
 
@@ -44,8 +45,15 @@ def design_feature_map(
     elif options.kernel in ("laplacian", "cauchy") and options.bandwidth is None:
         blocks.append(FourierBlock(frequencies.spread_bases(options.kernel, standardised, tiles, rng)))
     elif options.kernel != "none":
+        if options.kernel in ("linear", *LANDMARK_KINDS) and not standardised.any():
+            raise InputError(f"Every column is constant, which leaves the {options.kernel} kernel nothing. Use others.")
         blocks.append(plain_kernel(standardised[set_aside] if set_aside.any() else standardised, options, rng))
     if classifier := _classifier(options, int(classes.max()) + 1):
+        if not blocks and len(np.unique(standardised, axis=0)) < min(10 * (classes.max() + 1), len(rows) / 2):
+            raise InputError(
+                "The source has too few distinct rows for a classifier alone, which is never asked about values that "
+                "it was trained on. Fit with a kernel too."
+            )
         blocks.append(classifiers.train(classifier, standardised, classes, rng))
     if n_scores:
         blocks.append(ScoresBlock(np.array([d, d + n_scores])))
@@ -53,14 +61,16 @@ def design_feature_map(
     return FeatureMap(scaling, tuple(blocks))
 
 
-def plain_kernel(rows: np.ndarray, options: KernelOptions, rng: np.random.Generator) -> Block:
-    """The features of exactly the named kernel, from standardised rows."""
+def plain_kernel(rows: np.ndarray, options: KernelOptions, rng: np.random.Generator, stored: bool = True) -> Block:
+    """The features of exactly the named kernel, from standardised rows. Unless it is `stored`, it may hold them."""
     kernel, d = options.kernel, rows.shape[1]
     if kernel == "linear":
         return LinearBlock(np.array([0, d]))
     if kernel in LANDMARK_KINDS:
         constants = np.array([(options.bandwidth or d**0.5) ** -2, options.coef0, options.degree], float)
-        return landmark_block(LANDMARK_KINDS[kernel], constants, rows, options.n_features, rng)
+        count = min(options.n_features, MOST_LANDMARKS)
+        landmarks = cluster_centres(rows, count, rng) if stored or len(rows) > count else rows
+        return landmark_block(LANDMARK_KINDS[kernel], constants, landmarks)
     bandwidth = options.bandwidth or frequencies.kernel_distance(kernel, rows, rng)
     return FourierBlock(frequencies.kernel_bases(kernel, bandwidth, options.n_features // TILE_FEATURES, d, rng))
 

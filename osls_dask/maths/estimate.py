@@ -28,8 +28,9 @@ class Estimate:
 def pose(classes: Sequence[KeySummary], target: KeySummary, blocks: Sequence[Block], closed_set: bool) -> Problem:
     """The target's summary has the features of `blocks`. The classes' may have more after those."""
     classes = [summary.leading(len(target.total)) for summary in classes]
-    if closed_set and [block.kind for block in blocks] == [LinearBlock.kind]:
-        # The columns' centre lies amid the classes, which leaves V close to singular. Σ α = 1 is what it lacks.
+    # Σ α = 1 is one more equation. V lacks it where a binary classifier has one score, and with the linear kernel,
+    # whose centre lies amid the classes and leaves V close to singular.
+    if closed_set and (len(target.total) < len(classes) or [block.kind for block in blocks] == [LinearBlock.kind]):
         constant = ScoresBlock(np.array([0, 1]))
         return Problem([summary.with_constant() for summary in classes], target.with_constant(), [*blocks, constant])
     return Problem(classes, target, blocks)

@@ -15,10 +15,7 @@ REACH = 10  # deviations; a wild row must not take a landmark, and with it all o
 SMALLEST_EIGENVALUE = 1e-9  # of the largest
 
 
-def landmark_block(
-    kind: type[LandmarkBlock], constants: np.ndarray, rows: np.ndarray, count: int, rng: np.random.Generator
-) -> LandmarkBlock:
-    landmarks = _cluster_centres(np.clip(rng.permutation(rows)[:MOST_ROWS], -REACH, REACH), count, rng)
+def landmark_block(kind: type[LandmarkBlock], constants: np.ndarray, landmarks: np.ndarray) -> LandmarkBlock:
     values, vectors = np.linalg.eigh(kind(landmarks, constants, np.eye(len(landmarks))).kernel(landmarks.T))
     kept = values > SMALLEST_EIGENVALUE * np.abs(values).max()
     if not kept.any():
@@ -26,8 +23,9 @@ def landmark_block(
     return kind(landmarks, constants, vectors[:, kept] / np.sqrt(values[kept]))
 
 
-def _cluster_centres(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    count = max(1, min(count, MOST_LANDMARKS, len(rows) // ROWS_EACH))
+def cluster_centres(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    rows = np.clip(rng.permutation(rows)[:MOST_ROWS], -REACH, REACH)
+    count = max(1, min(count, len(rows) // ROWS_EACH))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
         centres, members = vq.kmeans2(rows, rows[:count], iter=5, minit="matrix")

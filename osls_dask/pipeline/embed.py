@@ -7,10 +7,11 @@ import numpy as np
 
 from osls_dask.backends.devices import gpu_failures, open_backend
 from osls_dask.backends.rows import sort_by_key, standardise_column, standardise_lists
+from osls_dask.errors import InputError
 from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label
 from osls_dask.lake.piece import Batch, Piece, batch_rows
-from osls_dask.maths.blocks import CLIP
+from osls_dask.maths.blocks import CLIP, ScoresBlock
 from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import Moments
 from osls_dask.pipeline.progress import Meter
@@ -64,6 +65,7 @@ class _Embedder:
         self._collect()
         keys = keys_of(batch, self.sweep.numbers, self.n_keys)
         self._drop(batch, self._standardise(batch), keys)
+        self._check_scores(piece, keys)
         if self.sweep.aside:
             self._leave_out(self.sweep.aside.draw(piece, batch, keys)[0], keys, self.tally.set_aside)
         rows, bounds = self._group(keys)
@@ -116,6 +118,16 @@ class _Embedder:
             self.tally.missing[index] += np.count_nonzero(missing)
             dropped |= missing
         self._leave_out(dropped, keys, self.tally.dropped)
+
+    def _check_scores(self, piece: Piece, keys: np.ndarray) -> None:
+        """Logits, percentages or a code for "none" would otherwise be misread in silence."""
+        if isinstance(block := self.sweep.feature_map.blocks[-1], ScoresBlock):
+            scores = self.rows[block.inputs, : len(keys)]
+            if (outside := (np.abs(scores - 0.5) > 0.5001) & (keys < self.n_keys)).any():
+                raise InputError(
+                    f"The score_columns of {piece.origin} hold {scores[outside][0]:g}, which is outside 0 to 1. "
+                    "Store probabilities in them, and null where there is none."
+                )
 
     def _leave_out(self, rows: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
         counts += np.bincount(keys[rows], minlength=self.n_keys)

@@ -14,7 +14,6 @@ from osls_dask.pipeline.notices import lasting
 from osls_dask.pipeline.opening import open_dataset
 from osls_dask.pipeline.plan import check_memory
 from osls_dask.pipeline.runner import Runner
-from osls_dask.pipeline.scores import check_scores
 from osls_dask.pipeline.summarise import Summaries, summarise
 from osls_dask.report.result import GroupEstimate, Result
 from osls_dask.store import ModelContents
@@ -46,7 +45,6 @@ def estimate_target(runner: Runner, model: ModelContents, target: Dataset, optio
             "Nearly every row of the target holds a null, NaN or infinite value, and none that is whole was sampled. "
             "Fill in the values, or set covariance_rows to 'all'."
         )
-    check_scores("target", feature_map, summary)
     estimate = estimate_shares(model.labels, model.summaries, summary, feature_map.blocks, options)
     settings = {
         **options.settings(),

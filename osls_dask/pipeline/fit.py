@@ -15,7 +15,6 @@ from osls_dask.pipeline.opening import choose_columns, open_dataset
 from osls_dask.pipeline.pilot import draw_pilot, usable
 from osls_dask.pipeline.plan import check_memory
 from osls_dask.pipeline.runner import Runner
-from osls_dask.pipeline.scores import check_scores
 from osls_dask.pipeline.summarise import summarise
 from osls_dask.pipeline.suspects import find_suspects
 from osls_dask.store import ModelContents
@@ -60,8 +59,6 @@ def fit_model(
             f"Class {listing(lost)} is lost to null, NaN or infinite values in its rows, whatever max_missing is. "
             "Fill in the values, fit without those columns, or take the class out of the source."
         )
-    for summary in summaries:
-        check_scores("source", feature_map, summary)
     tally = found.tally
     warnings = [*uneven_missing(labels, tally.counts + tally.set_aside, tally.dropped), *found.warnings]
     if options.columns is None:

@@ -34,7 +34,8 @@ def measure_mmd(runner: Runner, a: object, b: object, options: KernelOptions) ->
     rows = np.vstack([usable(p, data.role, columns, options).rows for p, data in zip(pilots, pair, strict=True)])
     rows = rows[np.lexsort(rows.T)]  # so that it makes no difference which data set comes first
     scaling = robust_scaling(rows)
-    feature_map = FeatureMap(scaling, (plain_kernel(scaling(rows), options, np.random.default_rng(options.seed)),))
+    block = plain_kernel(scaling(rows), options, np.random.default_rng(options.seed), stored=False)
+    feature_map = FeatureMap(scaling, (block,))
     first, second = (_mean(runner, data, columns, feature_map, options) for data in pair)
     return float(np.linalg.norm(first - second))
 

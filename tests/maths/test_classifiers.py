@@ -89,6 +89,26 @@ def test_degenerate_sources(classifier, case):
     assert quantifier.predict(rows).sum() == pytest.approx(1)
 
 
+def test_near_copies_in_the_source_invent_no_unknown_share():
+    centres = np.random.default_rng(0).normal(size=(3, 6)) * 0.7
+    rows, classes = (np.repeat(part, 3, axis=0) for part in oracle.draw([800] * 3, centres=centres))
+    rows += np.random.default_rng(1).normal(0, 0.02, rows.shape)
+    quantifier = osls.Quantifier(classifier="forest", n_features=128).fit(rows, classes)
+    assert quantifier.predict(oracle.draw([3000, 1500, 500], 2, centres)[0]).sum() > 0.95
+
+
+def test_tight_classes_lie_in_every_fold():
+    rows, classes = oracle.draw([300] * 3, centres=oracle.CENTRES * 30)
+    quantifier = osls.Quantifier(kernel="none", closed_set=True).fit(rows, classes)
+    np.testing.assert_allclose(quantifier.predict(rows[200:700]), [0.2, 0.6, 0.2], atol=0.003)
+
+
+@pytest.mark.parametrize(("kernel", "message"), [("none", "too few distinct rows"), ("linear", "constant")])
+def test_sources_that_leave_no_features_are_refused(kernel, message):
+    with pytest.raises(osls.InputError, match=message):
+        osls.Quantifier(kernel=kernel).fit(np.ones((300, 2)), np.arange(300) % 3)
+
+
 def scored(frame):
     logits = -((frame[["a", "b", "c"]].to_numpy()[:, None] - oracle.CENTRES[:3]) ** 2).sum(axis=2) / 2
     return frame.assign(**dict(zip(["p", "q", "r"], special.softmax(logits, axis=1).T, strict=True)))
@@ -103,6 +123,14 @@ def test_scores_alone_give_the_adjusted_count_of_probabilities():
     np.testing.assert_allclose(oracle.shares(result)[:3], expected, atol=1e-6)
 
 
+def test_one_score_is_enough_for_two_classes_in_the_closed_set():
+    model = osls.fit(scored(oracle.table([1000] * 2)), "label", kernel="none", score_columns="q")
+    result = osls.estimate(model, scored(oracle.table([2000, 1000], 1)), closed_set=True)
+    first = oracle.entry(result)["classes"][0]
+    assert 0.63 < first["low"] < 2 / 3 < first["high"] < 0.7
+    assert oracle.codes(result) == []
+
+
 def test_scores_beside_a_kernel_are_no_input_to_it(client):
     source, target = scored(oracle.table([2000] * 3)), scored(oracle.table([4000, 2500, 1500, 2000], 1))
     model = osls.fit(
@@ -113,8 +141,9 @@ def test_scores_beside_a_kernel_are_no_input_to_it(client):
     np.testing.assert_allclose(
         oracle.shares(osls.estimate(model, target, client=client)), [0.4, 0.25, 0.15, 0.2], atol=0.02
     )
-    with pytest.raises(osls.InputError, match="score_columns of the target hold values outside 0 to 1"):
-        osls.estimate(model, target.assign(q=100 * target.q))
+    with pytest.raises(osls.InputError, match="score_columns of the target table hold -999, which is outside"):
+        osls.estimate(model, target.assign(q=target.q.mask(target.index == 4001, -999)), covariance_rows=100)
+    assert oracle.entry(osls.estimate(model, target.assign(q=target.q.mask(target.index == 1, np.inf))))["rows"] == 9999
     with pytest.raises(osls.InputError, match="score_columns of the source"):
         osls.fit(source, "label", score_columns="a", n_features=64)
 

@@ -107,6 +107,12 @@ def test_mmd_matches_the_exact_form(kernel, tolerance, client):
     assert found == pytest.approx((aa - 2 * ab + bb) ** 0.5, rel=tolerance)
 
 
+def test_mmd_of_a_few_rows_is_exact_with_landmarks():
+    a, b = unit(A[::100], B[::100])
+    aa, ab, bb = (oracle.kernel("energy", x, y, None).mean() for x, y in ((a, a), (a, b), (b, b)))
+    assert osls.mmd(a, b, kernel="energy") == pytest.approx((aa - 2 * ab + bb) ** 0.5, rel=1e-4)
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "sigmoid"])
 def test_mmd_is_symmetric_and_zero_for_equal_data(kernel, tmp_path):
     a, b = pd.DataFrame(A).assign(label=1), pd.DataFrame(B).iloc[:, ::-1]
