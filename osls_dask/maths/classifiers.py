@@ -76,7 +76,7 @@ def _network(
     if len(present) < 2:
         return hidden, output
     if units:
-        network = MLPClassifier((units,), solver="lbfgs", alpha=0.3, max_iter=50, random_state=seed).fit(rows, classes)
+        network = MLPClassifier((units,), solver="lbfgs", alpha=0.3, max_iter=100, random_state=seed).fit(rows, classes)
         hidden[:], last = (np.vstack(layer).T for layer in zip(network.coefs_, network.intercepts_, strict=True))
     else:
         logistic = LogisticRegression(C=10, max_iter=200).fit(rows, classes)
