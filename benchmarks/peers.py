@@ -1,6 +1,6 @@
 """Quantifier beside QuaPy's EMQ and PACC and scikit-learn's RBFSampler, on arrays in memory.
 
-    python benchmarks/peers.py        (needs the `benchmarks` extra)
+    python benchmarks/peers.py
 
 Each method runs in a process of its own, on a million labelled and ten million unlabelled float32 rows of
 10 columns and 10 classes, with nothing unknown. Times leave out imports and making the data.

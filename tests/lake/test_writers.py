@@ -28,7 +28,7 @@ SOURCE, TARGET = eighths(oracle.table([400] * 3)), eighths(oracle.table([500, 30
 
 
 def shares(source, target, **how):
-    result = osls.estimate(osls.fit(source, "label", n_features=64, **how), target, **how)
+    result = osls.estimate(osls.fit(source, "label", n_features=64, classifier="none", **how), target, **how)
     assert (oracle.entry(result)["rows"], oracle.codes(result)) == (len(TARGET), [])
     return oracle.shares(result)
 
@@ -158,7 +158,7 @@ def test_a_store_that_only_fsspec_knows(clean):
 
 
 def test_a_target_in_another_case_with_extra_columns(clean, tmp_path):
-    model = osls.fit(SOURCE.rename(columns={"a": "Größe é"}), "label", n_features=64)
+    model = osls.fit(SOURCE.rename(columns={"a": "Größe é"}), "label", n_features=64, classifier="none")
     target = TARGET.rename(columns={"a": unicodedata.normalize("NFD", "größe É"), "b": "B"}).assign(label=7, more=1.5)
     target.to_parquet(tmp_path / "target")
     for form in (target, dd.from_pandas(target, 2), tmp_path):

@@ -12,7 +12,9 @@ from tests import oracle
 
 @pytest.fixture(params=[(name, closed) for name in WEIGHTINGS for closed in (False, True)], ids=str)
 def quantifier(request):
-    return osls.Quantifier(n_features=128, weighting=request.param[0], closed_set=request.param[1])
+    weighting, closed_set = request.param
+    classifier = "auto" if closed_set else "none"  # the open set would not use it
+    return osls.Quantifier(n_features=128, classifier=classifier, weighting=weighting, closed_set=closed_set)
 
 
 def valid(result):
@@ -40,7 +42,9 @@ def test_twins_are_named_and_do_not_disturb_the_others(quantifier, same_rows):
 def test_a_class_that_is_a_mixture_of_two_others_is_named():
     rows, classes = oracle.draw([2000] * 3)
     blend = oracle.draw([1000, 1000], 5)[0]
-    quantifier = osls.Quantifier(n_features=128).fit(np.vstack([rows, blend]), [*classes, *[3] * 2000])
+    quantifier = osls.Quantifier(n_features=128, classifier="none").fit(
+        np.vstack([rows, blend]), [*classes, *[3] * 2000]
+    )
     assert "Classes 0, 1, 3 " in oracle.entry(quantifier.estimate(rows))["warnings"][0]["message"]
 
 
@@ -102,7 +106,7 @@ def test_as_many_classes_as_features_works_and_one_more_is_refused(quantifier):
 
 
 def test_classes_that_changed_shape_draw_a_warning():
-    quantifier = osls.Quantifier(n_features=128).fit(*oracle.draw([5000] * 3))
+    quantifier = osls.Quantifier(n_features=128, classifier="none").fit(*oracle.draw([5000] * 3))
     rows, classes = oracle.draw([5000] * 3, 1)
     result = quantifier.estimate(0.85 * rows + 0.15 * oracle.CENTRES[classes])
     assert oracle.entry(result)["diagnostics"]["misfit_significant"]

@@ -13,7 +13,7 @@ RANDOM, ROWS = np.random.default_rng(0), np.arange(len(SOURCE))
 def fit_quietly(source, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        return osls.fit(source, "label", n_features=128, **options)
+        return osls.fit(source, "label", n_features=128, classifier="none", **options)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_awkward_columns_neither_spoil_the_shares_nor_draw_a_warning(change):
 def test_ids_and_timestamps_draw_a_warning_unless_they_were_asked_for(tmp_path, name, values, look):
     source = SOURCE.assign(**{name: values})
     with pytest.warns(UserWarning, match=f"id-or-time-column: .*'{name}' looks like {look}\\."):
-        osls.fit(source, "label", n_features=64).save(tmp_path / "model")
+        osls.fit(source, "label", n_features=64, classifier="none").save(tmp_path / "model")
     assert oracle.codes(osls.estimate(tmp_path / "model", source))[0] == "id-or-time-column"
     fit_quietly(source, columns=["a", name])
 
@@ -68,5 +68,5 @@ def test_a_class_that_loses_many_more_rows_draws_a_warning():
     even, uneven = (SOURCE.assign(b=SOURCE.b.mask(lost)) for lost in (ROWS % 10 == 0, (ROWS % 40 == 0) & (ROWS < 2000)))
     assert fit_quietly(even, max_missing=0.2)._contents.rows_missing == [0, 600, 0]
     with pytest.warns(UserWarning, match=r"uneven-missing: Class 'ant' .*2\.5% of 'ant', against 0\.0%"):
-        model = osls.fit(uneven, "label", n_features=64)
+        model = osls.fit(uneven, "label", n_features=64, classifier="none")
     assert oracle.codes(osls.estimate(model, TARGET)) == ["uneven-missing"]

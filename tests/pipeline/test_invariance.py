@@ -17,7 +17,7 @@ from tests import oracle
 
 
 def all_shares(lake, **how):
-    model = osls.fit(lake / "source", "label", n_features=128, covariance_rows=2000, **how)
+    model = osls.fit(lake / "source", "label", n_features=128, classifier="none", covariance_rows=2000, **how)
     results = [osls.estimate(model, lake / "target", weighting=w, covariance_rows=5000, **how) for w in WEIGHTINGS]
     return np.array([oracle.shares(result) for result in results])
 
@@ -87,6 +87,13 @@ def test_a_sorted_source_does_as_well_as_a_shuffled_one(tmp_path):
         (tmp_path / name).mkdir()
         for start in range(0, len(rows), 1000):
             rows[start : start + 1000].to_parquet(tmp_path / name / f"{start}.parquet", index=False)
-        model = osls.fit(tmp_path / name, "label", n_features=128, covariance_rows=4000)
+        model = osls.fit(tmp_path / name, "label", n_features=128, classifier="none", covariance_rows=4000)
         assert [summary.sampled for summary in model._contents.summaries] == pytest.approx([4000, 4000, 300], rel=0.05)
         np.testing.assert_allclose(oracle.shares(osls.estimate(model, target)), [0.4, 0.3, 0.2, 0.1], atol=0.012)
+
+
+def test_the_closed_set_with_its_network(lake, model, client):
+    other = osls.fit(lake / "source", "label", n_features=128, client=client, chunk_rows=1)
+    found = osls.estimate(other, lake / "target", closed_set=True, client=client, chunk_rows=1)
+    expected = osls.estimate(model, lake / "target", closed_set=True)
+    np.testing.assert_allclose(oracle.shares(found), oracle.shares(expected), atol=1e-9)
