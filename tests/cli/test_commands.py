@@ -46,7 +46,7 @@ def test_generate_fit_inspect_and_estimate_on_a_running_scheduler(client, tmp_pa
     assert len(pd.read_parquet(tmp_path / "target").drop_duplicates()) == 40_000
     assert "already holds" in run("generate", tmp_path, code=2).stderr
 
-    options = ("--label", "label", "--columns", "x0,x1,x3", "--n-features", 100)
+    options = ("--label", "label", "--columns", "x0,x1,x3", "--n-features", 100, "--classifier", "none")
     assert run("fit", tmp_path / "source", "-o", model, *options, *attach).stdout == ""
     assert re.search(r"x0, x1, x3.*n_features=128.*class-2", run("inspect", model).stdout, re.S)
     assert sum(c["rows"] for c in json.loads(run("inspect", model, "--format", "json").stdout)["classes"]) == 40_000
@@ -103,6 +103,7 @@ def test_bad_input_exits_with_2_before_a_cluster_starts(lake, arguments, message
     assert done.stdout == ""
 
 
+@pytest.mark.service
 def test_the_command_on_a_gpu_and_without_one(lake, model, tmp_path):
     model.save(tmp_path / "m")
     arguments = ("estimate", tmp_path / "m", lake / "target", "--device", "gpu")

@@ -15,7 +15,7 @@ SOURCE = oracle.table([150] * 3)
 
 
 def fit(source, **options):
-    return osls.fit(source, "label", n_features=64, **options)
+    return osls.fit(source, "label", n_features=64, classifier="none", **options)
 
 
 def assert_holds(model, frame):

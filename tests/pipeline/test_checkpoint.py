@@ -45,7 +45,9 @@ def test_changed_files_options_or_model_are_noticed(lake, model, tmp_path):
     assert_afresh("")
     assert resumed(osls.estimate(model, target, checkpoint=target / "kept", weighting="optimal")) == 20_000
     assert_afresh("changed: options or model", covariance_rows=1000)
-    assert_afresh("changed: options or model", osls.fit(lake / "source", "label", n_features=128, classifier="none"))
+    assert_afresh(
+        "changed: options or model", osls.fit(lake / "source", "label", n_features=128, classifier="none", seed=1)
+    )
     os.utime(target / "part-3.parquet", (1, 1))
     assert_afresh("changed: files")
     (target / "part-3.parquet").unlink()

@@ -22,7 +22,8 @@ def devices_of(result):
 @pytest.mark.parametrize("options", [{}, {"weighting": "optimal"}, {"closed_set": True}], ids=str)
 def test_a_model_fitted_on_one_device_runs_on_the_other(lake, options):
     with emulated_gpu():
-        models = [osls.fit(lake / "source", "label", n_features=256, device=device) for device in ("cpu", "gpu")]
+        fitting = {"n_features": 256, "classifier": "auto" if options.get("closed_set") else "none"}
+        models = [osls.fit(lake / "source", "label", device=device, **fitting) for device in ("cpu", "gpu")]
         results = [
             osls.estimate(model, lake / "target", device=device, **options)
             for model in models

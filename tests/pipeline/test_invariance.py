@@ -75,7 +75,7 @@ def test_all_rows_give_the_exact_covariance(lake, client):
         pooled = summary.samples[0] + summary.samples[1]
         expected = np.cov(oracle.features(contents.feature_map, rows[["a", "b", "c"]]).T, bias=True)
         assert pooled.count == 4000
-        np.testing.assert_allclose(unpack(pooled.covariance, 64), expected, atol=1e-7)
+        np.testing.assert_allclose(unpack(pooled.covariance, contents.feature_map.width), expected, atol=1e-7)
 
 
 def test_a_sorted_source_does_as_well_as_a_shuffled_one(tmp_path):
