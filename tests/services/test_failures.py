@@ -20,7 +20,7 @@ from tests.services import jobs
 pytestmark = pytest.mark.service
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def slow():
     with jobs.slow_cluster() as client:
         yield client
@@ -40,7 +40,6 @@ def test_a_worker_killed_in_each_stage(slow, lake, monkeypatch, form):
         model = osls.fit(source, "label", n_features=128, client=client, chunk_rows=1)
         return osls.estimate(model, target, client=client, chunk_rows=1)
 
-    slow.wait_for_workers(2)
     with jobs.in_background(lambda: job(slow)) as running:
         for stage in ("embed-source", "embed-target"):
             jobs.after_tasks(slow, stage, 3)
