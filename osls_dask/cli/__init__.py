@@ -9,7 +9,7 @@ from osls_dask.errors import InputError
 
 
 def main() -> None:
-    """Exit with 0 when done, 1 if the run failed, and 2 for bad usage or bad input."""
+    """Exit with 0 when done, 1 if the run failed, 2 for bad usage or bad input, and 3 for an alert."""
     exit_on_signals()
     from osls_dask.cli.commands import app
 

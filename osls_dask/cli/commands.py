@@ -1,16 +1,15 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
 import json
-import sys
 import tempfile
-from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from osls_dask.cli.flags import ClusterOptions, expand_list, with_flags
+from osls_dask.cli.output import ResultFormat, deliverer
 from osls_dask.options import EstimateOptions, FitOptions, GenerateOptions
 from osls_dask.version import __version__
 
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
     from osls_dask.report.result import Result
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-class ResultFormat(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
 
 
 class ModelFormat(StrEnum):
@@ -41,6 +34,12 @@ Label = Annotated[str, typer.Option("--label", metavar="COL", help="The column o
 Format = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
 Output = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the result: .json, .csv or .parquet.")
+]
+Alert = Annotated[
+    float | None,
+    typer.Option(
+        "--alert-unknown", metavar="SHARE", help="Exit with 3 if an unknown share's whole interval is above this."
+    ),
 ]
 
 
@@ -64,7 +63,7 @@ def demo(*, style: Format = ResultFormat.table, output: Output = None, cluster: 
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.pipeline.generate import generate_lake
 
-    deliver = _deliverer(style, output)
+    deliver = deliverer(style, output)
     with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster, "auto") as runner:
         truth = generate_lake(runner, lake, GenerateOptions(rows=2_000_000, source_rows=200_000))
         deliver(_run(runner, f"{lake}/source", f"{lake}/target", "label", FitOptions(), EstimateOptions()), truth)
@@ -118,6 +117,7 @@ def estimate(
     *,
     style: Format = ResultFormat.table,
     output: Output = None,
+    alert: Alert = None,
     options: EstimateOptions,
     cluster: ClusterOptions,
 ) -> None:
@@ -126,7 +126,7 @@ def estimate(
     from osls_dask.pipeline.estimate import estimate_target, open_target
     from osls_dask.store import read_model
 
-    deliver, contents = _deliverer(style, output), read_model(model)
+    deliver, contents = deliverer(style, output, alert, options.closed_set), read_model(model)
     with cluster_runner(cluster, options.device) as runner:
         deliver(
             estimate_target(
@@ -145,6 +145,7 @@ def run(
     label: Label,
     style: Format = ResultFormat.table,
     output: Output = None,
+    alert: Alert = None,
     fitting: FitOptions,
     estimating: EstimateOptions,
     cluster: ClusterOptions,
@@ -152,7 +153,7 @@ def run(
     """Fit and estimate on one cluster."""
     from osls_dask.cli.cluster import cluster_runner
 
-    deliver = _deliverer(style, output)
+    deliver = deliverer(style, output, alert, estimating.closed_set)
     with cluster_runner(cluster, fitting.device) as runner:
         deliver(_run(runner, source, target, label, fitting, estimating), None)
 
@@ -187,25 +188,3 @@ def _run(
     model = fit_model(runner, labelled, columns, label, fitting)
     warn({"warnings": [warning._asdict() for warning in model.warnings if warning not in lasting(model.warnings)]})
     return estimate_target(runner, model, unlabelled, estimating)
-
-
-def _deliverer(style: ResultFormat, output: str | None) -> Callable[["Result", dict[str, Any] | None], None]:
-    from osls_dask.cli.console import warn
-    from osls_dask.report.files import ENCODERS, result_writer
-    from osls_dask.report.tables import result_view
-
-    write = result_writer(output) if output is not None else None
-
-    def deliver(result: "Result", truth: dict[str, Any] | None) -> None:
-        if write:
-            write(result)
-        if style == ResultFormat.table:
-            Console().print(result_view(result.to_dict(), truth))
-        else:
-            sys.stdout.buffer.write(ENCODERS[style](result))
-            sys.stdout.buffer.flush()
-        if style == ResultFormat.csv:  # it has no place for them
-            for entry in result.to_dict()["estimates"]:
-                warn(entry)
-
-    return deliver

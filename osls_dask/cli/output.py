@@ -1,0 +1,56 @@
+"""What a command does with its result: print it, write it, and raise an alert."""
+
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich.console import Console
+
+from osls_dask.errors import InputError
+
+if TYPE_CHECKING:
+    from osls_dask.report.result import Result
+
+ALERT = 3
+
+
+class ResultFormat(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+def deliverer(
+    style: ResultFormat, output: str | None, alert: float | None = None, closed_set: bool = False
+) -> Callable[["Result", dict[str, Any] | None], None]:
+    """The arguments are checked now, before the job."""
+    from osls_dask.cli.console import say, warn
+    from osls_dask.report.alerts import alert_message, alerting
+    from osls_dask.report.files import ENCODERS, result_writer
+    from osls_dask.report.tables import result_view
+
+    if alert is not None and not 0 <= alert < 1:
+        raise InputError(f"--alert-unknown takes a share from 0 to below 1, such as 0.05 for 5%, not {alert:g}.")
+    if alert is not None and closed_set:
+        raise InputError("--closed-set assumes that nothing is unknown, so --alert-unknown would never fire. Drop one.")
+    write = result_writer(output) if output is not None else None
+
+    def deliver(result: "Result", truth: dict[str, Any] | None) -> None:
+        whole = result.to_dict()
+        if write:
+            write(result)
+        if style == ResultFormat.table:
+            Console().print(result_view(whole, truth))
+        else:
+            sys.stdout.buffer.write(ENCODERS[style](result))
+            sys.stdout.buffer.flush()
+        if style == ResultFormat.csv:  # it has no place for them
+            for entry in whole["estimates"]:
+                warn(entry)
+        if alert is not None and (entries := alerting(whole, alert)):
+            say(alert_message(entries, alert), "bold red")
+            raise typer.Exit(ALERT)
+
+    return deliver
