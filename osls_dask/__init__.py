@@ -10,22 +10,39 @@ from osls_dask.errors import InputError
 from osls_dask.version import __version__
 
 if TYPE_CHECKING:
-    from osls_dask.api import estimate, fit, load, mmd
+    from osls_dask.api import estimate, fit, load, merge, mmd, summarize
     from osls_dask.estimator import Quantifier
     from osls_dask.model import Model
     from osls_dask.report.result import Result
+    from osls_dask.summary import Summary
 
-__all__ = ["InputError", "Model", "Quantifier", "Result", "__version__", "estimate", "fit", "load", "mmd"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Quantifier",
+    "Result",
+    "Summary",
+    "__version__",
+    "estimate",
+    "fit",
+    "load",
+    "merge",
+    "mmd",
+    "summarize",
+]
 
 # Imported on first use, so that `osls --help` does not wait for Dask, Numba and scikit-learn.
 _HOMES = {
     "Model": "model",
     "Quantifier": "estimator",
     "Result": "report.result",
+    "Summary": "summary",
     "estimate": "api",
     "fit": "api",
     "load": "api",
+    "merge": "api",
     "mmd": "api",
+    "summarize": "api",
 }
 
 

@@ -1,21 +1,27 @@
 """The functions of the Python interface."""
 
 import warnings
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from osls_dask.errors import InputError
 from osls_dask.lake.arrays import as_matrix, named
+from osls_dask.lake.listing import are_paths
 from osls_dask.lake.location import PathLike
-from osls_dask.model import Model
-from osls_dask.options import EstimateOptions, FitOptions, KernelOptions
-from osls_dask.pipeline.estimate import estimate_target, open_target
+from osls_dask.model import Model, contents_of
+from osls_dask.options import EstimateOptions, FitOptions, KernelOptions, TargetOptions
+from osls_dask.pipeline.estimate import estimate_target
 from osls_dask.pipeline.fit import fit_model, open_source
+from osls_dask.pipeline.merge import merge_contents
 from osls_dask.pipeline.mmd import measure_mmd
 from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.targets import named_contents, open_rows, open_target, summarise_target, wrapped
+from osls_dask.report.notebook import NotebookProgress, in_notebook
 from osls_dask.report.result import Result
-from osls_dask.store import read_model
+from osls_dask.store import Contents, read_file
+from osls_dask.summary import Summary
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -33,18 +39,17 @@ def fit(source: Any, label: str, *, client: "Client | None" = None, **options: A
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `columns`, `kernel`, `n_features`, `bandwidth`, `degree`, `coef0`, `classifier`, `score_columns`, `seed`,
-        `covariance_rows`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `osls fit`.
+        `columns`, `kernel`, `n_features`, `bandwidth`, `degree`, `coef0`, `classifier`, `score_columns`, `like`,
+        `seed`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `osls fit`.
 
     Raises
     ------
     InputError
         If the data or an option cannot be used.
     """
-    chosen, runner = FitOptions.parse(options), Runner.on(client)
-    contents = fit_model(runner, *open_source(runner, source, label, chosen), label, chosen)
-    for warning in contents.warnings:
-        warnings.warn(f"{warning.code}: {warning.message}", stacklevel=2)
+    chosen, runner = FitOptions.parse(options), _runner(client)
+    contents = fit_model(runner, open_source(runner, source, label, chosen), chosen)
+    warn_of(contents)
     return Model(contents)
 
 
@@ -56,11 +61,11 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     model
         What `fit` or `load` returned, or the path of a model file.
     target
-        Data in any form that `fit` takes, with the model's columns.
+        Data in any form that `fit` takes, with the model's columns; or a summary, a summary's file, or a list of them.
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and
+        `by`, `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and
         `chunk_rows`, as for `osls estimate`.
 
     Raises
@@ -68,9 +73,50 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     InputError
         If the data or an option cannot be used.
     """
-    chosen, runner = EstimateOptions.parse(options), Runner.on(client)
-    contents = (model if isinstance(model, Model) else load(model))._contents
-    return estimate_target(runner, contents, open_target(runner, target, contents.columns, contents.label), chosen)
+    chosen, runner, contents = EstimateOptions.parse(options), _runner(client), contents_of(model)
+    opened = open_target(runner, target, contents.columns, contents.label, chosen.by)
+    return estimate_target(runner, contents, opened, chosen)
+
+
+def summarize(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> Summary:
+    """Read a target once, and keep all that any estimate needs of it.
+
+    Parameters
+    ----------
+    model, target, client
+        As for `estimate`, but the target is rows.
+    **options
+        `by`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `osls summarize`.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    """
+    chosen, runner, contents = TargetOptions.parse(options), _runner(client), contents_of(model)
+    rows = open_rows(runner, target, contents.columns, contents.label, chosen.by)
+    summary = summarise_target(runner, contents, rows, chosen)
+    warn_of(summary)
+    return Summary(summary)
+
+
+def merge(parts: Iterable[Summary | Model | PathLike]) -> Any:
+    """Add up summaries into one `Summary`, or models into one `Model`. No rows are read.
+
+    Parameters
+    ----------
+    parts
+        A list of summaries or of models: objects, or the paths, folders and globs of their files.
+
+    Raises
+    ------
+    InputError
+        If their feature maps differ, or if two hold the same data.
+    """
+    listed = isinstance(parts, Iterable) and not are_paths([parts])
+    merged = merge_contents(named_contents(list(parts) if listed else [parts]))
+    warn_of(merged)
+    return wrapped(merged)
 
 
 def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> float:
@@ -95,11 +141,20 @@ def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> fl
         If the data or an option cannot be used.
     """
     a, b = (named(as_matrix(data)) if isinstance(data, np.ndarray) else data for data in (a, b))
-    return measure_mmd(Runner.on(client), a, b, KernelOptions.parse({"n_features": 4096, **options}))
+    return measure_mmd(_runner(client), a, b, KernelOptions.parse({"n_features": 4096, **options}))
 
 
-def load(path: PathLike) -> Model:
-    """Open a file that `Model.save` or `osls fit` wrote. A damaged or newer file raises `InputError`."""
-    if not isinstance(path, str) and not hasattr(path, "__fspath__"):
-        raise InputError(f"Expected a model or the path of a model file, not a {type(path).__name__}.")
-    return Model(read_model(path))
+def load(path: PathLike) -> Any:
+    """Open a file as the `Model` or the `Summary` that it holds. A damaged or newer file raises `InputError`."""
+    if not are_paths([path]):
+        raise InputError(f"Expected the path of a model file or a summary file, not a {type(path).__name__}.")
+    return wrapped(read_file(path))
+
+
+def _runner(client: "Client | None") -> Runner:
+    return Runner.on(client, NotebookProgress() if in_notebook() else None)
+
+
+def warn_of(contents: Contents) -> None:
+    for warning in contents.warnings:
+        warnings.warn(f"{warning.code}: {warning.message}", stacklevel=3)

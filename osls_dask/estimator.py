@@ -8,11 +8,16 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from osls_dask import api
+from osls_dask.api import warn_of
 from osls_dask.errors import InputError
 from osls_dask.lake.arrays import as_matrix, named
 from osls_dask.lake.memory import as_table, is_lazy
+from osls_dask.model import Model
 from osls_dask.options import EstimateOptions, FitOptions
+from osls_dask.pipeline.estimate import estimate_target
+from osls_dask.pipeline.fit import fit_model, open_source
+from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.targets import open_target
 from osls_dask.report.result import Result
 
 
@@ -44,12 +49,14 @@ class Quantifier(BaseEstimator):
         coef0: float = FitOptions.coef0,
         classifier: str = FitOptions.classifier,
         score_columns: str | Sequence[str] | None = FitOptions.score_columns,
+        like: Any = FitOptions.like,
         seed: int = FitOptions.seed,
         covariance_rows: int | Literal["all"] = FitOptions.covariance_rows,
         max_missing: float = FitOptions.max_missing,
         device: str = FitOptions.device,
         checkpoint: str | None = FitOptions.checkpoint,
         chunk_rows: int | None = FitOptions.chunk_rows,
+        by: str | Sequence[str] | None = EstimateOptions.by,
         weighting: str = EstimateOptions.weighting,
         closed_set: bool = EstimateOptions.closed_set,
         confidence: float = EstimateOptions.confidence,
@@ -62,12 +69,14 @@ class Quantifier(BaseEstimator):
         self.coef0 = coef0
         self.classifier = classifier
         self.score_columns = score_columns
+        self.like = like
         self.seed = seed
         self.covariance_rows = covariance_rows
         self.max_missing = max_missing
         self.device = device
         self.checkpoint = checkpoint
         self.chunk_rows = chunk_rows
+        self.by = by
         self.weighting = weighting
         self.closed_set = closed_set
         self.confidence = confidence
@@ -75,7 +84,7 @@ class Quantifier(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Summarise each class. X is (n_rows, n_columns); y is (n_rows,), of text, whole numbers or booleans."""
         options = FitOptions.pick(self.get_params())
-        EstimateOptions.pick(self.get_params())  # a misspelt weighting should not wait for the fit to end
+        by = EstimateOptions.pick(self.get_params()).by  # a misspelt weighting should not wait for the fit to end
         if is_lazy(X):
             raise InputError("X is a Dask DataFrame. Put the labels in one of its columns, and call osls_dask.fit.")
         names = _names(X)
@@ -88,7 +97,9 @@ class Quantifier(BaseEstimator):
         label = "y"
         while label in table.column_names:
             label += "_"
-        self.model_ = api.fit(table.append_column(label, _labels(y, len(table))), label, **vars(options))
+        runner, labelled = Runner.on(None), table.append_column(label, _labels(y, len(table)))
+        self.model_ = Model(fit_model(runner, open_source(runner, labelled, label, options, by or ()), options))
+        warn_of(self.model_._contents)
         self.classes_ = np.array(self.model_.classes)
         self.n_features_in_ = X.shape[1]
         self._names = names
@@ -99,10 +110,14 @@ class Quantifier(BaseEstimator):
 
     def estimate(self, X: Any) -> Result:
         """The full result for the rows of X: shares, intervals, diagnostics and warnings."""
+        return self._estimate(X, EstimateOptions.pick(self.get_params()))
+
+    def _estimate(self, X: Any, options: EstimateOptions) -> Result:
         check_is_fitted(self)
         if self._names is None or _names(X) is None:
             X = self._as_in_fit(as_matrix(X))
-        return api.estimate(self.model_, X, **vars(EstimateOptions.pick(self.get_params())))
+        runner, model = Runner.on(None), self.model_._contents  # no progress, as a search makes thousands of calls
+        return estimate_target(runner, model, open_target(runner, X, model.columns, model.label, options.by), options)
 
     def _as_in_fit(self, matrix: np.ndarray) -> pa.Table:
         """An array has all the columns that `fit` was given, or else just those that it used, in the same order."""
@@ -115,8 +130,9 @@ class Quantifier(BaseEstimator):
         return named(matrix, [used[name] for name in given if name in used])
 
     def predict(self, X: Any) -> np.ndarray:
-        """The (n_classes,) shares, in the order of `classes_`."""
-        return np.array([part["share"] for part in self.estimate(X).to_dict()["estimates"][0]["classes"]])
+        """The (n_classes,) shares of all of X, whatever `by` is, in the order of `classes_`."""
+        (entry,) = self._estimate(X, EstimateOptions.pick(self.get_params() | {"by": None})).to_dict()["estimates"]
+        return np.array([part["share"] for part in entry["classes"]])
 
     def quantify(self, X: Any) -> np.ndarray:
         """QuaPy's other name for `predict`."""

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from osls_dask import store
-from osls_dask.errors import listing
+from osls_dask.errors import InputError, listing
 from osls_dask.lake.labels import Label
+from osls_dask.lake.listing import are_paths
 from osls_dask.lake.location import PathLike
 
 
@@ -30,19 +31,18 @@ class Model:
         store.write_model(self._contents, path)
 
     def _describe(self) -> dict[str, Any]:
-        contents = self._contents
-        classes = zip(contents.class_rows(), contents.summaries, strict=True)
+        contents, readings = self._contents, self._contents.classes.values()
         return {
             "kind": "model",
             "format": store.FORMAT,
             "label": contents.label,
-            "columns": contents.column_rows(),
-            "classes": [entry | {"rows_sampled": summary.sampled} for entry, summary in classes],
+            "columns": store.column_rows(contents.columns, readings),
+            "classes": [{"label": label, **reading.counts()} for label, reading in contents.classes.items()],
             "rows_unlabelled": contents.rows_unlabelled,
-            "rows_on_gpu": contents.rows_on_gpu,
+            "rows_on_gpu": sum(reading.on_gpu for reading in readings),
             "warnings": [warning._asdict() for warning in contents.warnings],
             "blocks": [{"kind": block.kind, "width": block.width} for block in contents.feature_map.blocks],
-            "fingerprint": contents.feature_map.fingerprint,
+            "fingerprint": contents.fingerprint,
             "settings": contents.settings,
             "inputs": contents.inputs,
         }
@@ -50,3 +50,16 @@ class Model:
     def __repr__(self) -> str:
         rows = sum(summary.count for summary in self._contents.summaries)
         return f"<Model of {rows:,} rows; classes {listing(self.classes, 6)}; columns {listing(self.columns, 6)}>"
+
+    def _repr_html_(self) -> str:
+        from osls_dask.report.html import contents_html
+
+        return contents_html(self._describe())
+
+
+def contents_of(model: object) -> store.ModelContents:
+    if isinstance(model, Model):
+        return model._contents
+    if are_paths(paths := [model]):
+        return store.read_model(paths[0])
+    raise InputError(f"Expected a model or the path of a model file, not a {type(model).__name__}.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -15,6 +15,7 @@ CLASSIFIERS = ("auto", "none", "linear", "forest")
 MAX_DEGREE = 6  # a row clipped in every column must still have a finite covariance
 MAX_FEATURES = 8192
 MAX_CLASSES = 1000
+MAX_GROUPS = 100_000
 MAX_INPUTS = 16_384  # numbers a row, counting each element of a list column
 
 
@@ -63,13 +64,21 @@ class Options:
             raise self._refuse(name, f"one of {listing(choices)}")
         self._store(name, choices[choices.index(getattr(self, name))])
 
+    def _names(self, name: str, least: int = 1) -> None:
+        if (given := getattr(self, name)) is None:
+            return
+        names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if len(names) < least or not all(isinstance(entry, str) for entry in names) or len(set(names)) < len(names):
+            raise self._refuse(name, "a column's name, or a list of different names")
+        self._store(name, tuple(map(str, names)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class PassOptions(Options):
     """How a pass over the rows is made, in either stage."""
 
     covariance_rows: int | Literal["all"] = option(
-        50_000, "Rows of each class, or of the target, that feed the covariances. Means use every row.", str, "N|all"
+        50_000, "Rows of each class, target or group that feed the covariances. Means use every row.", str, "N|all"
     )
     max_missing: float = option(
         0.01, "The largest part of the rows that may be dropped for null, NaN or infinite values.", float
@@ -99,8 +108,8 @@ class PassOptions(Options):
 
     def settings(self) -> dict[str, Any]:
         """What a model or a result records: the options that can change the answer. A model lists its columns apart."""
-        left_out = ("columns", "device", "checkpoint", "chunk_rows")
-        values = {name: value for name, value in asdict(self).items() if name not in left_out}
+        left_out = ("columns", "like", "device", "checkpoint", "chunk_rows")
+        values = {name: value for name, value in vars(self).items() if name not in left_out}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
@@ -133,14 +142,6 @@ class KernelOptions(PassOptions):
         self._real("coef0", -1e6, 1e6)
         self._whole("seed", 0, 2**63 - 1)
 
-    def _names(self, name: str) -> None:
-        if (given := getattr(self, name)) is None:
-            return
-        names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        if not names or not all(isinstance(entry, str) for entry in names) or len(set(names)) < len(names):
-            raise self._refuse(name, "a column's name, or a list of different names")
-        self._store(name, tuple(map(str, names)))
-
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(KernelOptions):
@@ -153,6 +154,7 @@ class FitOptions(KernelOptions):
     score_columns: tuple[str, ...] | None = option(
         None, "Columns that hold your own classifier's probabilities, from rows it was not trained on.", str, "A,B,..."
     )
+    like: Any = option(None, "Reuse this model's feature map, so that the two can be merged.", str, "MODEL")  # noqa: RUF009
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -171,7 +173,18 @@ class FitOptions(KernelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EstimateOptions(PassOptions):
+class TargetOptions(PassOptions):
+    by: tuple[str, ...] | None = option(
+        None, "Columns or partition keys that divide the rows into groups, each with its own estimate.", str, "A,B,..."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._names("by", least=0)  # no names pool the groups of a summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateOptions(TargetOptions):
     weighting: str = option(
         "robust",
         "How the features are weighted. robust extends the published optimal to targets with unknown rows.",

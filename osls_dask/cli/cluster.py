@@ -16,7 +16,7 @@ import psutil
 from dask.system import CPU_COUNT
 
 from osls_dask.backends.devices import choose_gpu, count_gpus
-from osls_dask.cli.console import progress_bar, say
+from osls_dask.cli.console import ProgressBars, say
 from osls_dask.cli.flags import ClusterOptions
 from osls_dask.errors import InputError
 from osls_dask.pipeline.runner import Runner
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @contextmanager
 def cluster_runner(options: ClusterOptions, device: str) -> Iterator[Runner]:
     with ExitStack() as stack:
-        yield Runner(lambda: _connect(options, device, stack), progress_bar if sys.stderr.isatty() else None)
+        yield Runner(lambda: _connect(options, device, stack), ProgressBars() if sys.stderr.isatty() else None)
 
 
 def _connect(options: ClusterOptions, device: str, stack: ExitStack) -> "Client":

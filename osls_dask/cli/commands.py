@@ -6,21 +6,22 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
-from osls_dask.cli.flags import ClusterOptions, expand_list, with_flags
+from osls_dask.cli.flags import ClusterOptions, expand_list, expand_lists, with_flags
 from osls_dask.cli.output import ResultFormat, deliverer
-from osls_dask.options import EstimateOptions, FitOptions, GenerateOptions
+from osls_dask.options import EstimateOptions, FitOptions, GenerateOptions, TargetOptions
 from osls_dask.version import __version__
 
 if TYPE_CHECKING:
+    from osls_dask.model import Model
     from osls_dask.pipeline.runner import Runner
     from osls_dask.report.result import Result
+    from osls_dask.summary import Summary
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
-class ModelFormat(StrEnum):
+class FileFormat(StrEnum):
     table = "table"
     json = "json"
 
@@ -29,11 +30,16 @@ Source = Annotated[str, typer.Argument(metavar="SOURCE", help="Labelled Parquet:
 Target = Annotated[
     str, typer.Argument(metavar="TARGET", help="Unlabelled Parquet: a file, folder, glob, URL or @LIST.")
 ]
+Targets = Annotated[
+    list[str],
+    typer.Argument(metavar="TARGET...", help="Unlabelled Parquet, or summaries: files, folders, globs, URLs or @LIST."),
+]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `osls fit` wrote.")]
 Label = Annotated[str, typer.Option("--label", metavar="COL", help="The column or partition key with the classes.")]
 Format = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
 Output = Annotated[
-    str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the result: .json, .csv or .parquet.")
+    str | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Also write the result: .json, .csv, .parquet or .html."),
 ]
 Alert = Annotated[
     float | None,
@@ -96,24 +102,20 @@ def fit(
 ) -> None:
     """Summarise each class of a labelled source, and save the model."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.cli.console import say, warn
     from osls_dask.lake.location import Location
     from osls_dask.model import Model
     from osls_dask.pipeline.fit import fit_model, open_source
 
     Location.parse(output).check_writable()
     with cluster_runner(cluster, options.device) as runner:
-        model = Model(fit_model(runner, *open_source(runner, expand_list(source), label, options), label, options))
-        model.save(output)
-    warn(model._describe())
-    say(f"Wrote {output}: {repr(model).strip('<>')}")
+        _save(Model(fit_model(runner, open_source(runner, expand_list(source), label, options), options)), output)
 
 
 @app.command()
 @with_flags
 def estimate(
     model: ModelFile,
-    target: Target,
+    targets: Targets,
     *,
     style: Format = ResultFormat.table,
     output: Output = None,
@@ -123,17 +125,14 @@ def estimate(
 ) -> None:
     """Estimate each class's share of a target, and the unknown share."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.pipeline.estimate import estimate_target, open_target
+    from osls_dask.pipeline.estimate import estimate_target
+    from osls_dask.pipeline.targets import open_target
     from osls_dask.store import read_model
 
     deliver, contents = deliverer(style, output, alert, options.closed_set), read_model(model)
     with cluster_runner(cluster, options.device) as runner:
-        deliver(
-            estimate_target(
-                runner, contents, open_target(runner, expand_list(target), contents.columns, contents.label), options
-            ),
-            None,
-        )
+        target = open_target(runner, expand_lists(targets), contents.columns, contents.label, options.by)
+        deliver(estimate_target(runner, contents, target, options), None)
 
 
 @app.command()
@@ -159,32 +158,82 @@ def run(
 
 
 @app.command()
-def inspect(
-    file: ModelFile,
-    style: Annotated[ModelFormat, typer.Option("--format", help="How it is printed.")] = ModelFormat.table,
+@with_flags
+def summarize(
+    model: ModelFile,
+    target: Target,
+    *,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="SUMMARY", help="The summary file to write.")],
+    options: TargetOptions,
+    cluster: ClusterOptions,
 ) -> None:
-    """Show what a model file holds."""
-    from osls_dask.model import Model
-    from osls_dask.report.tables import model_view
+    """Read a target once, and save a summary that `estimate` takes in its place."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.lake.location import Location
+    from osls_dask.pipeline.targets import open_rows, summarise_target
     from osls_dask.store import read_model
+    from osls_dask.summary import Summary
 
-    description = Model(read_model(file))._describe()
-    if style == ModelFormat.json:
+    Location.parse(output).check_writable()
+    contents = read_model(model)
+    with cluster_runner(cluster, options.device) as runner:
+        rows = open_rows(runner, expand_list(target), contents.columns, contents.label, options.by)
+        _save(Summary(summarise_target(runner, contents, rows, options)), output)
+
+
+@app.command()
+def merge(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Summaries or models: files, folders, globs or @LIST.")
+    ],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
+) -> None:
+    """Add up summaries, or models that share a feature map."""
+    from osls_dask.lake.location import Location
+    from osls_dask.pipeline.merge import merge_contents
+    from osls_dask.pipeline.targets import named_contents, wrapped
+
+    Location.parse(output).check_writable()
+    _save(wrapped(merge_contents(named_contents(expand_lists(files)))), output)
+
+
+@app.command()
+def inspect(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A model or a summary.")],
+    style: Annotated[FileFormat, typer.Option("--format", help="How it is printed.")] = FileFormat.table,
+) -> None:
+    """Show what a model or a summary holds."""
+    from osls_dask.cli.console import show
+    from osls_dask.pipeline.targets import wrapped
+    from osls_dask.report.tables import file_view
+    from osls_dask.store import read_file
+
+    description = wrapped(read_file(file))._describe()
+    if style == FileFormat.json:
         print(json.dumps(description, indent=2))
     else:
-        Console().print(model_view(description))
+        show(file_view(description))
+
+
+def _save(made: "Model | Summary", output: str) -> None:
+    from osls_dask.cli.console import say, warn
+
+    made.save(output)
+    warn(made._describe())
+    say(f"Wrote {output}: {repr(made).strip('<>')}")
 
 
 def _run(
     runner: "Runner", source: str, target: str, label: str, fitting: FitOptions, estimating: EstimateOptions
 ) -> "Result":
     from osls_dask.cli.console import warn
-    from osls_dask.pipeline.estimate import estimate_target, open_target
+    from osls_dask.pipeline.estimate import estimate_target
     from osls_dask.pipeline.fit import fit_model, open_source
     from osls_dask.pipeline.notices import lasting
+    from osls_dask.pipeline.targets import open_target
 
-    labelled, columns = open_source(runner, expand_list(source), label, fitting)
-    unlabelled = open_target(runner, expand_list(target), columns, label)  # so that a bad one is refused before the fit
-    model = fit_model(runner, labelled, columns, label, fitting)
+    labelled = open_source(runner, expand_list(source), label, fitting, estimating.by or ())
+    unlabelled = open_target(runner, expand_list(target), labelled.columns, label, estimating.by)  # before the long fit
+    model = fit_model(runner, labelled, fitting)
     warn({"warnings": [warning._asdict() for warning in model.warnings if warning not in lasting(model.warnings)]})
     return estimate_target(runner, model, unlabelled, estimating)

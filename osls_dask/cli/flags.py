@@ -41,6 +41,11 @@ def expand_list(argument: str) -> str | list[str]:
         ) from None
 
 
+def expand_lists(arguments: list[str]) -> list[str]:
+    parts = [expand_list(argument) for argument in arguments]
+    return [path for part in parts for path in ([part] if isinstance(part, str) else part)]
+
+
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each parameter that is annotated with an Options class by a flag for each of its fields."""
     parameters = inspect.signature(command).parameters
@@ -50,12 +55,13 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         if inspect.isclass(parameter.annotation) and issubclass(parameter.annotation, Options)
     }
     flags = {field.name: _flag(field, group) for group in groups.values() for field in fields(group)}
+    lists = {f.name for group in groups.values() for f in fields(group) if f.metadata["metavar"] == "A,B,..."}
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        for name in ("columns", "score_columns"):
-            if isinstance(values.get(name), str):
-                values[name] = values[name].split(",")
+        for name in lists:
+            if isinstance(values[name], str):
+                values[name] = values[name].split(",") if values[name] else []
         own = {name: value for name, value in values.items() if name not in flags}
         command(**own, **{name: group.pick(values) for name, group in groups.items()})
 

@@ -6,7 +6,6 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import typer
-from rich.console import Console
 
 from osls_dask.errors import InputError
 
@@ -26,7 +25,7 @@ def deliverer(
     style: ResultFormat, output: str | None, alert: float | None = None, closed_set: bool = False
 ) -> Callable[["Result", dict[str, Any] | None], None]:
     """The arguments are checked now, before the job."""
-    from osls_dask.cli.console import say, warn
+    from osls_dask.cli.console import say, show, warn
     from osls_dask.report.alerts import alert_message, alerting
     from osls_dask.report.files import ENCODERS, result_writer
     from osls_dask.report.tables import result_view
@@ -42,13 +41,12 @@ def deliverer(
         if write:
             write(result)
         if style == ResultFormat.table:
-            Console().print(result_view(whole, truth))
+            show(result_view(whole, truth))
         else:
             sys.stdout.buffer.write(ENCODERS[style](result))
             sys.stdout.buffer.flush()
         if style == ResultFormat.csv:  # it has no place for them
-            for entry in whole["estimates"]:
-                warn(entry)
+            warn(*whole["estimates"])
         if alert is not None and (entries := alerting(whole, alert)):
             say(alert_message(entries, alert), "bold red")
             raise typer.Exit(ALERT)

@@ -54,15 +54,15 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def stored_names(wanted: Sequence[str], available: Sequence[str], label: str | None = None) -> list[str]:
+def stored_names(wanted: Sequence[str], available: Sequence[str], *keys: str) -> list[str]:
     """What a file calls each wanted column: the same, or else the one name that differs only in case.
 
-    Case counts where it tells two wanted columns apart, or one from the label. A name with no match stays as it is.
+    Case counts where it tells two wanted columns apart, or one from a key. A name with no match stays as it is.
     """
     present = set(available)
     if present.issuperset(wanted):
         return list(wanted)
-    uses, spellings = Counter(map(folded, [*wanted, *filter(None, [label])])), Counter(map(folded, available))
+    uses, spellings = Counter(map(folded, {*wanted, *keys})), Counter(map(folded, available))
     matches = {folded(name): name for name in available if spellings[folded(name)] == uses[folded(name)] == 1}
     return [name if name in present else matches.get(folded(name), name) for name in wanted]
 

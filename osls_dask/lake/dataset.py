@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from osls_dask.errors import InputError, listing
 from osls_dask.lake.columns import Column
+from osls_dask.lake.groups import check_group_type
 from osls_dask.lake.labels import check_label_type
 from osls_dask.lake.listing import DataFile, partition_keys
 from osls_dask.lake.memory import LazyPiece, TablePiece
 from osls_dask.lake.parquet import TEXT, Footers, ParquetPiece
-from osls_dask.lake.piece import PIECE_ROWS, Piece
+from osls_dask.lake.piece import PIECE_ROWS, Keying, Piece
 
 DISGUISED = re.compile(r"\[\s*(-?\d|np\.|nan)|(-?\d+\.\d+|True|False)\Z")
 
@@ -93,23 +94,31 @@ class Dataset:
         return self.pieces[-1].first_row + self.pieces[-1].rows
 
     def check_label(self, label: str) -> None:
+        self._check_key(label, "label", check_label_type)
+
+    def check_groups(self, by: Sequence[str]) -> None:
+        for name in by:
+            self._check_key(name, "by", check_group_type)
+
+    def _check_key(self, name: str, option: str, check_type: Callable[[pa.DataType, str, str], None]) -> None:
         for origin, schema in self.schemas.items():
-            if schema.names.count(label) > 1:
-                raise InputError(f"{origin} has several columns called {label!r}. Rename all but one.")
-            if label in schema.names:
-                check_label_type(schema.field(label).type, label, origin)
-            elif label not in self.keys[origin]:
+            if schema.names.count(name) > 1:
+                raise InputError(f"{origin} has several columns called {name!r}. Rename all but one.")
+            if name in schema.names:
+                check_type(schema.field(name).type, name, origin)
+            elif name not in self.keys[origin]:
                 raise InputError(
-                    f"The label {label!r} is neither a column nor a partition key of {origin}. "
-                    f"Set label to one of {listing([*sorted(self.keys[origin]), *reversed(schema.names)])}."
+                    f"{'The label' if option == 'label' else 'The name'} {name!r} is neither a column nor a partition "
+                    f"key of {origin}. Set {option} to one of "
+                    f"{listing([*sorted(self.keys[origin]), *reversed(schema.names)])}."
                 )
 
-    def identity(self, columns: Sequence[Column], label: str | None) -> list[dict[str, Any]]:
+    def identity(self, columns: Sequence[Column], keying: Keying) -> list[dict[str, Any]]:
         """What a model or a checkpoint records of its inputs, so that the same data can be recognised later."""
         if self.files:
             return [{"uri": str(f.location), "size": f.size, "modified_ns": f.modified_ns} for f in self.files]
-        batches = (batch for piece in self.pieces for batch in piece.read(columns, label))
-        parts = (part for batch in batches for part in (*batch.values, batch.codes, repr(batch.labels).encode()))
+        batches = (batch for piece in self.pieces for batch in piece.read(columns, keying))
+        parts = (part for batch in batches for part in (*batch.values, batch.codes, repr(batch.keys).encode()))
         return [{"sha256": self.digest or _digest(parts), "rows": self.rows}]
 
 

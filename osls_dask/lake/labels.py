@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +18,9 @@ def check_label_type(kind: pa.DataType, name: str, origin: str) -> None:
         raise InputError(f"The label {name!r} of {origin} holds {kind}. Give each row one text, integer or boolean.")
 
 
-def factorise(array: pa.Array, name: str, origin: str) -> tuple[np.ndarray, list[Label | None]]:
-    """Codes and values, such that row i has the label values[codes[i]]. Some values may be unused."""
+def encode(array: pa.Array) -> tuple[np.ndarray, list[Any]]:
+    """Codes and Python values, such that row i holds values[codes[i]]. Some values may be unused."""
     kind = array.type
-    check_label_type(kind, name, origin)
     if pa.types.is_integer(kind) and not array.null_count:  # the common case needs no hashing
         numbers = array.to_numpy()
         low, high = int(numbers.min()), int(numbers.max())
@@ -28,17 +28,29 @@ def factorise(array: pa.Array, name: str, origin: str) -> tuple[np.ndarray, list
             return np.subtract(numbers, low, dtype=np.int64), list(range(low, high + 1))
     if pa.types.is_null(kind):
         return np.zeros(len(array), np.int64), [None]
-    if isinstance(array, pa.ExtensionArray):  # such as UUIDs, whose stored form is not their meaning
-        raise InputError(f"The label {name!r} of {origin} holds {kind}. Convert it to text.")
     if pa.types.is_floating(kind):
         array = array.cast(pa.float64())
-    if not pa.types.is_dictionary(kind) or len(array.dictionary) > MAX_CLASSES:
+    if not pa.types.is_dictionary(kind) or len(array.dictionary) > max(MAX_CLASSES, len(array) // 16):
         array = (array.dictionary_decode() if pa.types.is_dictionary(kind) else array).dictionary_encode()
-    values = [_label(value, name, origin) for value in array.dictionary.to_pylist()]
+    values = array.dictionary.to_pylist()
     return array.indices.cast(pa.int64()).fill_null(len(values)).to_numpy(), [*values, None]
 
 
-def _label(value: object, name: str, origin: str) -> Label | None:
+def factorise(array: pa.Array, name: str, origin: str) -> tuple[np.ndarray, list[Label | None]]:
+    check_label_type(array.type, name, origin)
+    if isinstance(array, pa.ExtensionArray):  # such as UUIDs, whose stored form is not their meaning
+        raise InputError(f"The label {name!r} of {origin} holds {array.type}. Convert it to text.")
+    codes, values = encode(array)
+    try:
+        return codes, list(map(as_label, values))
+    except ValueError as error:
+        raise InputError(
+            f"The label {name!r} of {origin} holds {error}, which cannot name a class. "
+            "Use text, whole numbers or booleans."
+        ) from None
+
+
+def as_label(value: object) -> Label | None:
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float | Decimal):
@@ -48,10 +60,7 @@ def _label(value: object, name: str, origin: str) -> Label | None:
             return int(value)
     if isinstance(value, bytes) and (text := value.decode(errors="replace")).encode() == value:
         return text
-    raise InputError(
-        f"The label {name!r} of {origin} holds {value!r}, which cannot name a class. "
-        "Use text, whole numbers or booleans."
-    )
+    raise ValueError(repr(value))
 
 
 def check_labels(labels: Iterable[Label], name: str) -> None:

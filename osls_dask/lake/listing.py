@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 from urllib.parse import unquote
 
 from osls_dask.errors import InputError
@@ -29,6 +29,10 @@ def partition_keys(path: str) -> dict[str, str | None]:
     """The hive keys among a file's folders. They stay text, since 01 and 1 may be different things."""
     pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
     return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+
+
+def are_paths(items: Sequence[object]) -> TypeGuard[Sequence[PathLike]]:
+    return all(isinstance(item, str | os.PathLike) for item in items)
 
 
 def list_files(paths: Sequence[PathLike], role: str) -> list[DataFile]:

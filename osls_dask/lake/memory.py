@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from osls_dask.errors import InputError
 from osls_dask.lake.columns import folded, is_numeric, stored_names
-from osls_dask.lake.piece import Piece
+from osls_dask.lake.piece import Arrays, Piece
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class TablePiece(Piece):
     def origin(self) -> str:
         return f"the {self.role} table"
 
-    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
-        names = stored_names(names, self.table.column_names, label)
-        table = self.table.select(names if label is None else [*names, label])
+    def _arrays(self, names: list[str], keys: Sequence[str], size: int) -> Iterator[Arrays]:
+        table = self.table.select([*stored_names(names, self.table.column_names, *keys), *keys])
         for start in range(0, self.rows, size):
-            yield from (batch.columns for batch in table.slice(start, size).combine_chunks().to_batches())
+            for batch in table.slice(start, size).combine_chunks().to_batches():
+                yield batch.columns[: len(names)], dict(zip(keys, batch.columns[len(names) :], strict=True))
 
     def __reduce__(self) -> tuple[object, ...]:
         # A pickled slice would carry the whole table's buffers; a copy carries its own rows only.
@@ -48,7 +48,7 @@ class LazyPiece(Piece):
     def origin(self) -> str:
         return f"the {self.role} table"
 
-    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
+    def _arrays(self, names: list[str], keys: Sequence[str], size: int) -> Iterator[Arrays]:
         raise TypeError("a partition is read by the task that computes it")
 
 
@@ -72,37 +72,37 @@ def is_lazy(data: object) -> bool:
 
 
 def _needed(
-    names: Sequence[str], usable: Iterable[bool], wanted: Sequence[str] | None, label: str | None
+    names: Sequence[str], usable: Iterable[bool], wanted: Sequence[str] | None, keys: Sequence[str]
 ) -> list[bool]:
     """Columns that will not be read need not convert, be computed or be sent.
 
     If one that is asked for is missing, all stay, so that the refusal can list them.
     """
     asked = set(map(folded, wanted or ()))
-    if not asked <= set(map(folded, names)) or label not in (None, *names):
+    if not asked <= set(map(folded, names)) or not set(keys) <= set(names):
         return [True] * len(names)
     pairs = zip(names, usable, strict=True)
     return [
-        name == label or (may_be_feature if wanted is None else folded(name) in asked) for name, may_be_feature in pairs
+        name in keys or (may_be_feature if wanted is None else folded(name) in asked) for name, may_be_feature in pairs
     ]
 
 
-def narrowed(frame: Any, wanted: Sequence[str] | None, label: str | None) -> Any:
+def narrowed(frame: Any, wanted: Sequence[str] | None, keys: Sequence[str]) -> Any:
     """A pandas or Dask DataFrame with only the columns that may be read."""
     from pandas import StringDtype
 
     not_text = (not isinstance(kind, StringDtype) for kind in frame.dtypes)
-    keep = _needed([str(name) for name in frame.columns], not_text, wanted, label)
+    keep = _needed([str(name) for name in frame.columns], not_text, wanted, keys)
     return frame if all(keep) else frame[list(dict.fromkeys(frame.columns[keep]))]
 
 
-def as_table(role: str, data: Any, wanted: Sequence[str] | None, label: str | None = None) -> pa.Table:
+def as_table(role: str, data: Any, wanted: Sequence[str] | None, keys: Sequence[str] = ()) -> pa.Table:
     if _is_a(data, "pandas", "DataFrame"):
-        return _from_pandas(role, narrowed(data, wanted, label))
+        return _from_pandas(role, narrowed(data, wanted, keys))
     if _is_a(data, "scipy.sparse", "sparray") or _is_a(data, "scipy.sparse", "spmatrix"):
         raise InputError(f"The {role} is a sparse matrix. Make it dense, after reducing its columns if they are many.")
     if _is_a(data, "polars", "DataFrame"):
-        data = data[:, _needed(data.columns, [True] * data.width, wanted, label)]
+        data = data[:, _needed(data.columns, [True] * data.width, wanted, keys)]
     elif not isinstance(data, pa.Table | pa.RecordBatch):
         raise InputError(
             f"The {role} is a {type(data).__module__}.{type(data).__name__}. Pass a Parquet path, a list of paths, "
@@ -112,7 +112,7 @@ def as_table(role: str, data: Any, wanted: Sequence[str] | None, label: str | No
         table = pa.table(data)
     except pa.ArrowException as error:
         raise _does_not_convert(role, error) from None
-    keep = _needed(table.column_names, map(is_numeric, table.schema.types), wanted, label)
+    keep = _needed(table.column_names, map(is_numeric, table.schema.types), wanted, keys)
     table = table.select(np.flatnonzero(keep).tolist())
     return pa.table(list(map(_without_views, table.columns)), table.column_names, metadata=table.schema.metadata)
 

@@ -14,7 +14,7 @@ from osls_dask.errors import InputError
 from osls_dask.lake.columns import stored_names
 from osls_dask.lake.listing import DataFile, partition_keys
 from osls_dask.lake.location import Location
-from osls_dask.lake.piece import PIECE_ROWS, Piece
+from osls_dask.lake.piece import PIECE_ROWS, Arrays, Piece
 from osls_dask.lake.stores import Outage, is_outside_fault
 
 PRE_BUFFER_BYTES = 128 << 20
@@ -64,12 +64,12 @@ class ParquetPiece(Piece):
     def partition(self, key: str) -> str | None:
         return partition_keys(self.file.location.path)[key]
 
-    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
+    def _arrays(self, names: list[str], keys: Sequence[str], size: int) -> Iterator[Arrays]:
         """After an outage, the piece is opened again, and the batches that were already given are passed over."""
         given, outage = 0, Outage(self.origin)
         while True:
             try:
-                for arrays in islice(self._read_once(names, label, size), given, None):
+                for arrays in islice(self._read_once(names, keys, size), given, None):
                     given, outage = given + 1, Outage(self.origin)
                     yield arrays
                 return
@@ -78,12 +78,13 @@ class ParquetPiece(Piece):
                     raise
                 outage.sit_out(error)
 
-    def _read_once(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
+    def _read_once(self, names: list[str], keys: Sequence[str], size: int) -> Iterator[Arrays]:
         with _reading(self.file) as stream:
             file, remote = pq.ParquetFile(stream), bool(self.file.location.store)
             schema, groups = file.schema_arrow, file.metadata.num_row_groups
-            labels = [field for field in schema if field.name == label]  # none for a partition key
-            names = [*stored_names(names, schema.names, label), *(field.name for field in labels)]
+            features = stored_names(names, schema.names, *keys)
+            labels = [field for field in schema if field.name in keys]  # the others are partition keys
+            names = list(dict.fromkeys([*features, *(field.name for field in labels)]))
             if self.row_groups.stop > groups or not set(schema.names).issuperset(names):
                 raise _changed(self.file.location)
             stored = sum(file.metadata.row_group(group).total_byte_size for group in self.row_groups)
@@ -100,7 +101,7 @@ class ParquetPiece(Piece):
             for batch in file.iter_batches(size, self.row_groups, names, use_threads=False):
                 if batch.num_rows:
                     rows += batch.num_rows
-                    yield [batch.column(name) for name in names]
+                    yield [batch.column(name) for name in features], {f.name: batch.column(f.name) for f in labels}
         if rows != self.rows:
             raise _changed(self.file.location)
 

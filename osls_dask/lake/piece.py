@@ -14,18 +14,28 @@ import numpy as np
 import pyarrow as pa
 
 from osls_dask.lake.columns import Column
-from osls_dask.lake.labels import Label, factorise
+from osls_dask.lake.groups import Group, GroupValue, combine, factorise_group
+from osls_dask.lake.labels import factorise
 from osls_dask.lake.values import row_lengths, to_numbers
 
 PIECE_ROWS = 250_000  # smaller row groups are joined up to this size
+
+# What gives each row its key: a label's name, for its class, or the names in `by`, for its group.
+Keying = str | tuple[str, ...]
+Key = GroupValue | Group
+Arrays = tuple[list[pa.Array], dict[str, pa.Array]]  # the features, and by name those of the keys that are columns
+
+
+def key_names(keying: Keying) -> tuple[str, ...]:
+    return (keying,) if isinstance(keying, str) else keying
 
 
 class Batch(NamedTuple):
     first_row: int
     rows: int
     values: list[np.ndarray]  # one entry a column, as `to_numbers` gives it
-    codes: np.ndarray  # row i has the label labels[codes[i]]
-    labels: list[Label | None]
+    codes: np.ndarray  # row i has the key keys[codes[i]]
+    keys: Sequence[Key]
 
 
 def batch_rows(columns: Sequence[Column]) -> int:
@@ -45,28 +55,31 @@ class Piece(ABC):
         """What a message calls the file or table."""
 
     @abstractmethod
-    def _arrays(self, names: list[str], label: str | None, size: int) -> Iterator[list[pa.Array]]:
-        """Batch by batch, the named columns, and then the label if it is a column."""
+    def _arrays(self, names: list[str], keys: Sequence[str], size: int) -> Iterator[Arrays]:
+        """Batch by batch."""
 
     def partition(self, key: str) -> str | None:
         """The value of a hive partition key."""
         return None
 
-    def read(self, columns: Sequence[Column], label: str | None = None) -> Iterator[Batch]:
-        """Stream the piece. With no label asked for, every row's label is None."""
+    def read(self, columns: Sequence[Column], keying: Keying = ()) -> Iterator[Batch]:
         first_row, size = self.first_row, batch_rows(columns)
         zeros = np.zeros(size, np.int64)
-        for arrays in self._arrays([column.name for column in columns], label, size):
-            rows = len(arrays[0])
-            values = [to_numbers(array, column, self.origin) for column, array in zip(columns, arrays, strict=False)]
-            if label is not None and len(arrays) > len(columns):
-                codes, labels = factorise(arrays[-1], label, self.origin)
-            else:
-                codes, labels = zeros[:rows], [None if label is None else self.partition(label)]
-            yield Batch(first_row, rows, values, codes, labels)
+        for arrays, stored in self._arrays([column.name for column in columns], key_names(keying), size):
+            rows = len(next(iter([*arrays, *stored.values()])))
+            values = [to_numbers(array, column, self.origin) for column, array in zip(columns, arrays, strict=True)]
+            yield Batch(first_row, rows, values, *self._keys(keying, stored, zeros[:rows]))
             first_row += rows
+
+    def _keys(self, keying: Keying, stored: dict[str, pa.Array], zeros: np.ndarray) -> tuple[np.ndarray, Sequence[Key]]:
+        read = factorise if isinstance(keying, str) else factorise_group
+        factors = [
+            read(stored[name], name, self.origin) if name in stored else (zeros, [self.partition(name)])
+            for name in key_names(keying)
+        ]
+        return factors[0] if isinstance(keying, str) else combine(factors, zeros)
 
     def list_length(self, name: str) -> int | None:
         """The length of the first list in a column that is not null or empty."""
-        batches = self._arrays([name], None, 256)
-        return next(filter(None, (length for (array,) in batches for length in row_lengths(array).to_pylist())), None)
+        lengths = (row_lengths(array).to_pylist() for (array,), _ in self._arrays([name], (), 256))
+        return next(filter(None, (length for batch in lengths for length in batch)), None)

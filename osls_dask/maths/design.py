@@ -31,6 +31,11 @@ def sets_rows_aside(n_columns: int, options: FitOptions) -> bool:
     return options.kernel == "energy" or (wide and _is_default_kernel(options))
 
 
+def least_width(n_columns: int, options: FitOptions) -> int:
+    """The kernel's features, which are known before the pilot is drawn."""
+    return {"linear": n_columns, "none": 1}.get(options.kernel, options.n_features)
+
+
 def design_feature_map(
     rows: np.ndarray, classes: np.ndarray, options: FitOptions, set_aside: np.ndarray | None = None, n_scores: int = 0
 ) -> FeatureMap:

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from osls_dask.maths.blocks import CLIP, Block, NetworkBlock
+from osls_dask.errors import InputError
+from osls_dask.maths.blocks import CLIP, Block, FourierBlock, NetworkBlock
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,10 @@ class FeatureMap:
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
 
+    def check_room_for(self, n_classes: int) -> None:
+        if isinstance(self.blocks[0], FourierBlock):
+            check_room(n_classes, self.blocks[0].width)
+
     def for_open_set(self) -> Self:
         """Without the network of classifier='auto'. It gains next to nothing there, and it would pull the published
         weightings' shares towards a sum of 1. What is left are the leading features."""
@@ -62,3 +67,11 @@ class FeatureMap:
             for name, array in arrays_of(part).items():
                 digest.update(f"{name}{array.shape}".encode() + array.astype("<f8").tobytes())
         return digest.hexdigest()
+
+
+def check_room(n_classes: int, n_features: int) -> None:
+    if n_classes > n_features:
+        raise InputError(
+            f"The source has {n_classes:,} classes, more than {n_features} features can tell apart. "
+            f"Raise n_features to {2 * n_classes:,} or more, or merge classes."
+        )

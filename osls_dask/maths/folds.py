@@ -22,7 +22,7 @@ class Side(NamedTuple):
     fitting: Moments  # builds M
     checking: Moments  # measures M's noise
     mean: np.ndarray  # what M is applied to
-    rows: int  # behind that mean
+    rows: float  # behind that mean
 
 
 def is_split(summary: KeySummary, least: int) -> bool:

@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -18,7 +18,8 @@ from osls_dask.errors import InputError
 from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.location import Location
-from osls_dask.lake.piece import Piece
+from osls_dask.lake.piece import Keying, Piece
+from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.warnings import Notice
 from osls_dask.options import PassOptions
 from osls_dask.pipeline.chunks import chunk_loads
@@ -31,6 +32,8 @@ from osls_dask.version import __version__
 Value = TypeVar("Value")
 ReadingTask = Callable[[Meter, Sequence[Piece]], Value]
 JOB_FILE = "job"
+# The sampled rows that wait for the end of a pass. Routing more would take too many tasks.
+HELD_PART, MOST_HELD_BYTES = 0.25, 4 << 30
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,15 @@ class Cut(NamedTuple):
 
     threads: int
     chunk_rows: int | None
+    held_bytes: float = MOST_HELD_BYTES
+
+    @classmethod
+    def of(cls, runner: Runner, options: PassOptions) -> Self:
+        held = min(HELD_PART * runner.capacity.total_memory, MOST_HELD_BYTES)
+        return cls(runner.capacity.threads, options.chunk_rows, held)
 
     def loads(self, rows: np.ndarray, n_inputs: int) -> np.ndarray:
-        return chunk_loads(rows, n_inputs, *self)
+        return chunk_loads(rows, n_inputs, self.threads, self.chunk_rows)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,8 @@ class Checkpoint:
     folder: Location | None  # None when nothing is to be kept
     cut: Cut
     warnings: Sequence[Notice] = ()
+    inputs: list[dict[str, Any]] | None = None  # the data's identity, if it had to be found
+    suffix: str = ""
 
     @classmethod
     def open(
@@ -61,21 +72,24 @@ class Checkpoint:
         runner: Runner,
         data: Dataset,
         columns: Sequence[Column],
-        label: str | None,
+        keying: Keying,
         settings: Mapping[str, Any],
         options: PassOptions,
+        feature_map: FeatureMap | None,
     ) -> Self:
         if options.checkpoint is None:
-            return cls(None, Cut(runner.capacity.threads, options.chunk_rows))
+            return cls(None, Cut.of(runner, options))
+        # A run that max_missing stopped can be resumed with a higher one.
+        inputs, settings = data.identity(columns, keying), {**settings, "max_missing": None}
         root, prefix = Location.parse(options.checkpoint), f"_osls-{data.role}-"  # hidden, in case it is inside a lake
         job = {
             "version of osls-dask": __version__,
-            "files": _hash(data.identity(columns, label)),
-            "options or model": _hash([columns, label, settings]),
+            "files": _hash(inputs),
+            "options or model": _hash([columns, keying, settings, feature_map and feature_map.fingerprint]),
         }
         folder, warnings = root / (prefix + _hash(job)), []
         if (stored := _read_job(folder)) is not None:
-            return cls(folder, Cut(*stored["cut"]))
+            return cls(folder, Cut(*stored["cut"]), (), inputs)
         folder.make_folder()
         others = [root.at(entry.path) for entry in root.entries() if entry.path.rpartition("/")[2].startswith(prefix)]
         if jobs := list(filter(None, map(_read_job, others[-20:]))):
@@ -83,12 +97,16 @@ class Checkpoint:
                 ([name for name in job if other["job"].get(name) != job[name]] for other in jobs), key=len
             )
             warnings.append(checkpoint_stale(str(root), data.role, differences))
-        cut = Cut(runner.capacity.threads, options.chunk_rows)
+        cut = Cut.of(runner, options)
         write_archive(folder / JOB_FILE, {"kind": "checkpoint", "job": job, "cut": cut}, {})
-        return cls(folder, cut, warnings)
+        return cls(folder, cut, warnings, inputs)
+
+    def of(self, feature_map: FeatureMap) -> Self:
+        """For a map that was designed after the job began: another processor may round it differently."""
+        return self if self.folder is None else replace(self, suffix=f"-{feature_map.fingerprint[:16]}")
 
     def keeping(self, stage: str, codec: Codec[Value], task: ReadingTask[Value]) -> ReadingTask[Value]:
-        return task if self.folder is None else partial(_load_or_run, self.folder, stage, codec, task)
+        return task if self.folder is None else partial(_load_or_run, self.folder, stage + self.suffix, codec, task)
 
 
 def _hash(value: object) -> str:

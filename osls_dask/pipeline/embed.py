@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,14 +10,12 @@ from osls_dask.backends.devices import gpu_failures, open_backend
 from osls_dask.backends.rows import sort_by_key, standardise_column, standardise_lists
 from osls_dask.errors import InputError
 from osls_dask.lake.columns import Column
-from osls_dask.lake.labels import Label
-from osls_dask.lake.piece import Batch, Piece, batch_rows
+from osls_dask.lake.piece import Batch, Key, Keying, Piece, batch_rows
 from osls_dask.maths.blocks import CLIP, ScoresBlock
 from osls_dask.maths.feature_map import FeatureMap
-from osls_dask.maths.summary import Moments
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.sampling import Sampler, keys_of
-from osls_dask.pipeline.tally import Samples, Tally, join_samples
+from osls_dask.pipeline.tally import Samples, Tally, join_samples, merge_tallies
 
 HELD_BYTES = 16 << 20  # of sampled rows that wait in a task for their moments to be taken in place
 
@@ -28,8 +27,8 @@ class Sweep:
     feature_map: FeatureMap
     device: str
     columns: Sequence[Column]
-    label: str | None
-    numbers: dict[Label | None, int]  # the keys that this sweep covers, with their numbers among all keys
+    keying: Keying
+    numbers: dict[Key, int]  # the keys that this sweep covers, numbered from 0
     sampler: Sampler  # draws the samples A and B
     in_place: np.ndarray  # (keys,): whether a sample is too large to send, and becomes moments where it is read
     aside: Sampler | None = None  # draws the rows that shaped the feature map
@@ -37,29 +36,35 @@ class Sweep:
 
 def embed_chunk(sweep: Sweep, meter: Meter, pieces: Sequence[Piece]) -> Tally:
     embedder = _Embedder(sweep)
-    for piece, batch in meter.read(pieces, sweep.columns, sweep.label):
+    for piece, batch in meter.read(pieces, sweep.columns, sweep.keying):
         embedder.add(piece, batch)
     return embedder.finish()
 
 
-def sample_moments(feature_map: FeatureMap, device: str, parts: Sequence[Samples]) -> dict[int, Moments]:
-    backend = open_backend(feature_map, device)
-    return {slot: backend.moments(rows) for slot, rows in join_samples(parts).items()}
+def take_moments(feature_map: FeatureMap, device: str, parts: Sequence[Tally]) -> Tally:
+    backend, tally = open_backend(feature_map, device), merge_tallies(parts)
+    tally.add_moments((slot, backend.moments(rows)) for slot, rows in tally.samples.items())
+    tally.samples = {}
+    return tally
 
 
 class _Embedder:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.n_keys = sweep, len(sweep.in_place)
         self.backend = open_backend(sweep.feature_map, sweep.device)
-        self.tally = Tally.empty(self.n_keys, len(sweep.columns), sweep.feature_map.width)
+        self.tally = Tally.empty(np.arange(self.n_keys), len(sweep.columns), sweep.feature_map.width)
         self.centre, self.inverse_scale = sweep.feature_map.scaling.centre.copy(), 1 / sweep.feature_map.scaling.scale
         # The padding keeps the columns off the same cache sets, where a power-of-two stride would put them.
-        shape = (sweep.feature_map.n_inputs, batch_rows(sweep.columns) + 144)
-        self.rows, self.sorted = self.backend.buffer(shape), self.backend.buffer(shape)
-        self.running: Callable[[], np.ndarray] | None = None  # the last batch's sums
+        self.shape = (sweep.feature_map.n_inputs, batch_rows(sweep.columns) + 144)
+        self.rows = self.backend.buffer(self.shape)
+        self.running: tuple[np.ndarray, Callable[[], np.ndarray]] | None = None  # the last batch's keys and sums
         self.drawn: list[tuple[np.ndarray, np.ndarray]] = []  # slots, and (d, n) rows
         self.drawn_bytes = 0
         self.samples: list[Samples] = []
+
+    @cached_property
+    def sorted(self) -> np.ndarray:
+        return self.backend.buffer(self.shape)
 
     def add(self, piece: Piece, batch: Batch) -> None:
         self._collect()
@@ -69,7 +74,8 @@ class _Embedder:
         if self.sweep.aside:
             self._leave_out(self.sweep.aside.draw(piece, batch, keys)[0], keys, self.tally.set_aside)
         rows, bounds = self._group(keys)
-        self.running = self.backend.start_sums(rows, bounds)
+        if len(present := np.flatnonzero(np.diff(bounds))):
+            self.running = present, self.backend.start_sums(rows, np.append(bounds[present], bounds[-1]))
         self.tally.counts += np.diff(bounds)
         drawn, halves = self.sweep.sampler.draw(piece, batch, keys)
         if len(drawn):
@@ -84,12 +90,13 @@ class _Embedder:
         self.tally.samples = join_samples(self.samples)
         self.tally.on_gpu += self.tally.counts * self.backend.on_gpu
         self.tally.gpu_failures = gpu_failures(self.sweep.device)
-        return self.tally
+        return self.tally.of_keys(self.tally.counts + self.tally.dropped + self.tally.set_aside > 0)
 
     def _collect(self) -> None:
         """Wait for the last batch, which frees the buffers. A GPU has had the time that this one took to decode."""
         if self.running:
-            self.tally.sums += self.running()
+            present, sums = self.running
+            self.tally.sums[present] += sums()
             self.running = None
 
     def _standardise(self, batch: Batch) -> list[int]:
@@ -115,7 +122,7 @@ class _Embedder:
         wanted, dropped = keys < self.n_keys, np.zeros(batch.rows, bool)
         for index in suspect:
             missing = wanted & ~np.isfinite(batch.values[index]).reshape(batch.rows, -1).all(axis=1)
-            self.tally.missing[index] += np.count_nonzero(missing)
+            self.tally.missing[:, index] += np.bincount(keys[missing], minlength=self.n_keys)
             dropped |= missing
         self._leave_out(dropped, keys, self.tally.dropped)
 

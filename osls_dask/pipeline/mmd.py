@@ -1,6 +1,7 @@
 """The job that compares two data sets: a pilot of each, a kernel fitted to both, then the mean features of each."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from osls_dask.pipeline.census import Census
 from osls_dask.pipeline.checkpoint import Checkpoint
 from osls_dask.pipeline.opening import choose_columns, open_dataset
 from osls_dask.pipeline.pilot import draw_pilot, usable
-from osls_dask.pipeline.runner import Runner
-from osls_dask.pipeline.summarise import summarise
+from osls_dask.pipeline.runner import Pending, Runner
+from osls_dask.pipeline.summarise import Job, summarise
+from osls_dask.pipeline.tally import Tally
 
 NO_LABEL = ""
 
@@ -50,9 +52,14 @@ def _shared_names(*pair: Dataset) -> list[str]:
 def _mean(
     runner: Runner, data: Dataset, columns: Sequence[Column], feature_map: FeatureMap, options: KernelOptions
 ) -> np.ndarray:
-    checkpoint = Checkpoint.open(runner, data, columns, None, {"mmd": feature_map.fingerprint}, options)
-    census = Census.whole(data)
-    tally = summarise(
-        runner, data, census, columns, feature_map, options.seed, options, checkpoint, sampled=False
-    ).tally
-    return tally.sums[0] / tally.counts[0]
+    checkpoint = Checkpoint.open(runner, data, columns, (), {"sampled": False}, options, feature_map)
+    job = Job(runner, data, Census.whole(data), columns, feature_map, options.seed, options, checkpoint, sampled=False)
+    return summarise(job, partial(_start_means, runner)).by_key[0]
+
+
+def _start_means(runner: Runner, tallies: Sequence[Pending], _: object) -> list[Pending]:
+    return runner.then("mean-features", [_means], [tallies])
+
+
+def _means(tallies: Sequence[Tally]) -> list[np.ndarray]:
+    return list(tallies[0].sums / np.maximum(tallies[0].counts[:, None], 1))

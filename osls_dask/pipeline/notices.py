@@ -9,12 +9,31 @@ from osls_dask.errors import listing
 from osls_dask.lake.columns import DASK_TEXT
 from osls_dask.maths.warnings import Notice
 
-SUSPECT_COLUMNS, UNEVEN_MISSING = "id-or-time-column", "uneven-missing"
+SUSPECT_COLUMNS, UNEVEN_MISSING, POSSIBLE_OVERLAP = "id-or-time-column", "uneven-missing", "possible-overlap"
 
 
 def lasting(warnings: Iterable[Notice]) -> list[Notice]:
-    """Those of a fit's warnings that bear on every estimate made with its model."""
-    return [warning for warning in warnings if warning.code in (SUSPECT_COLUMNS, UNEVEN_MISSING)]
+    """Those of a model's or a summary's warnings that bear on every estimate made with it."""
+    return [warning for warning in warnings if warning.code in (SUSPECT_COLUMNS, UNEVEN_MISSING, POSSIBLE_OVERLAP)]
+
+
+def possible_overlap(finding: str) -> Notice:
+    return Notice(POSSIBLE_OVERLAP, f"{finding}. If they share rows, those count twice: merge again without one.")
+
+
+def group_missing(rows: int, dropped: int, solved: bool, max_missing: float) -> Iterator[Notice]:
+    if not solved:
+        yield Notice(
+            "no-usable-rows",
+            f"There are no shares: {dropped:,} of the group's {rows + dropped:,} rows hold null, NaN or infinite "
+            "values. Fill in the values, or fit without those columns.",
+        )
+    elif dropped / (rows + dropped) > max_missing:
+        yield Notice(
+            "many-rows-dropped",
+            f"{dropped / (rows + dropped):.2%} of these rows were dropped for null, NaN or infinite values, which is "
+            "above max_missing. The shares are those of the rest. Fill in the values, or fit without those columns.",
+        )
 
 
 def gpu_failed(causes: Collection[str]) -> Iterator[Notice]:

@@ -1,6 +1,5 @@
 """Open a source or a target: list it on the driver, and read the footers on the workers if there are many."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import pyarrow as pa
 from osls_dask.errors import InputError
 from osls_dask.lake.columns import Column, check_columns, default_columns, feature_types
 from osls_dask.lake.dataset import Dataset, Partition
-from osls_dask.lake.listing import list_files
+from osls_dask.lake.listing import DataFile, are_paths, list_files
 from osls_dask.lake.memory import LazyPiece, as_table, is_lazy, narrowed
 from osls_dask.lake.parquet import read_footers
 from osls_dask.lake.piece import Piece
@@ -20,16 +19,16 @@ from osls_dask.pipeline.runner import Runner, in_groups
 LOCAL_FOOTERS, REMOTE_FOOTERS = 500, 16  # files for each task, and the most that the driver reads itself
 
 
-def open_dataset(
-    runner: Runner, data: object, role: str, wanted: Sequence[str] | None, label: str | None = None
-) -> Dataset:
-    """`wanted` and `label` only spare a DataFrame's other columns from being converted."""
-    paths = [data] if isinstance(data, str | os.PathLike) else data
+def open_dataset(runner: Runner, data: object, role: str, wanted: Sequence[str] | None, *keys: str) -> Dataset:
+    """`wanted` and `keys` only spare a DataFrame's other columns from being converted."""
     if is_lazy(data):
-        return _open_lazy(runner, data if wanted is None else narrowed(data, wanted, label), role)
-    if not (isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)):
-        return Dataset.from_table(role, as_table(role, data, wanted, label))
-    files = list_files(paths, role)
+        return _open_lazy(runner, data if wanted is None else narrowed(data, wanted, keys), role)
+    if are_paths(paths := data if isinstance(data, list | tuple) else [data]):
+        return open_files(runner, list_files(paths, role), role)
+    return Dataset.from_table(role, as_table(role, data, wanted, keys))
+
+
+def open_files(runner: Runner, files: Sequence[DataFile], role: str) -> Dataset:
     groups = in_groups(files, REMOTE_FOOTERS if files[0].location.store else LOCAL_FOOTERS)
     footers = [read_footers(files)] if len(groups) == 1 else runner.each("read-footers", read_footers, groups)
     return Dataset.from_footers(role, files, footers)
@@ -44,11 +43,16 @@ def _open_lazy(runner: Runner, frame: Any, role: str) -> Dataset:
 
 
 def choose_columns(
-    runner: Runner, source: Dataset, label: str, names: Sequence[str] | None, scores: Sequence[str] = ()
+    runner: Runner,
+    source: Dataset,
+    label: str,
+    names: Sequence[str] | None,
+    scores: Sequence[str] = (),
+    not_features: Sequence[str] = (),
 ) -> tuple[Column, ...]:
     """The features, then the scores."""
     if names is None:
-        names = default_columns(source.schemas, {label, *scores}.union(*source.keys.values()))
+        names = default_columns(source.schemas, {label, *scores, *not_features}.union(*source.keys.values()))
     names = [*names, *scores]
     if label in names:
         raise InputError(f"The label {label!r} cannot also be a feature. Take it out of columns.")

@@ -9,18 +9,18 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
-from osls_dask.lake.labels import Label
-from osls_dask.lake.piece import Piece
+from osls_dask.lake.piece import Key, Keying, Piece
 from osls_dask.options import PassOptions
 from osls_dask.pipeline.census import Census
 from osls_dask.pipeline.chunks import bundle, chunk_loads, piece_rows
+from osls_dask.pipeline.missing import check_missing
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
 from osls_dask.pipeline.sampling import Sampler, keys_of, stable_hash
-from osls_dask.pipeline.summarise import check_missing
 
 CLASS_ROWS = 4000  # the most that a class gives; fewer if the next two would be passed
 TOTAL_ROWS, TOTAL_VALUES = 60_000, 6_000_000
@@ -45,22 +45,24 @@ def draw_pilot(
     chosen = _choose_pieces(source.pieces, census.counts, quota, seed)
     pieces, available = [source.pieces[index] for index in chosen], census.counts[chosen].sum(axis=0)
     sampler, aside = Sampler(seed, "pilot", quota / available), None
-    spare = census.counts.sum(axis=0) >= LEAST_TO_SET_ASIDE
+    spare = census.totals >= LEAST_TO_SET_ASIDE
     if set_aside and spare.sum() > 1:
         rates = np.minimum(sampler.rates, SET_ASIDE * spare)
         aside = replace(sampler, rates=rates, only=frozenset(piece.first_row for piece in pieces))
     rows = piece_rows(pieces)
     parts = [pieces[chunk] for chunk in bundle(chunk_loads(rows, n_inputs, runner.capacity.threads, None))]
     with runner.watch("Drawing the pilot", int(rows.sum())) as meter:
-        task = partial(_draw, census.label, census.keys, columns, sampler, aside, meter)
+        task = partial(_draw, census.keying, census.keys, columns, sampler, aside, meter)
         return _join(runner.each("draw-pilot", task, parts)), aside
 
 
-def _choose_pieces(pieces: Sequence[Piece], counts: np.ndarray, quota: int, seed: int) -> np.ndarray:
+def _choose_pieces(pieces: Sequence[Piece], counts: sparse.csr_array, quota: int, seed: int) -> np.ndarray:
     """In a seeded order, the first pieces that hold each class, until it has its quota."""
     order = np.argsort([stable_hash(seed, "pilot", piece.first_row) for piece in pieces])
     chosen = np.full(len(pieces), len(pieces) <= MOST_PIECES and counts.sum() <= WHOLE_ROWS)
-    for class_counts in counts.T:
+    by_class = counts.T.tocsr()
+    for index in range(by_class.shape[0]):
+        class_counts = by_class[[index]].toarray()[0]
         holders = order[class_counts[order] > 0][:MOST_PIECES]
         needed = int(np.searchsorted(np.cumsum(class_counts[holders]), quota)) + 1
         chosen[holders[: max(needed, LEAST_PIECES)]] = True
@@ -68,8 +70,8 @@ def _choose_pieces(pieces: Sequence[Piece], counts: np.ndarray, quota: int, seed
 
 
 def _draw(
-    label: str | None,
-    labels: Sequence[Label | None],
+    keying: Keying,
+    labels: Sequence[Key],
     columns: Sequence[Column],
     sampler: Sampler,
     aside: Sampler | None,
@@ -77,7 +79,7 @@ def _draw(
     pieces: Sequence[Piece],
 ) -> Pilot:
     numbers, parts = {value: number for number, value in enumerate(labels)}, []
-    for piece, batch in meter.read(pieces, columns, label):
+    for piece, batch in meter.read(pieces, columns, keying):
         keys = keys_of(batch, numbers, len(numbers))
         drawn, _ = sampler.draw(piece, batch, keys)
         rows = np.column_stack([values[drawn] for values in batch.values]).astype(float)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from osls_dask.lake.columns import Column
-from osls_dask.lake.piece import Batch, Piece
+from osls_dask.lake.piece import Batch, Keying, Piece
 
 if TYPE_CHECKING:
     from distributed import Client
 
-# Given a stage's name and its rows, a display opens a function that takes the rows done so far.
-Display = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+# Given a stage's name, its size and the unit of that, a display opens a function that takes the count done so far.
+Display = Callable[[str, int, str], AbstractContextManager[Callable[[int], None]]]
 REPORT_SECONDS = 0.5
 
 _listeners: dict[str, Callable[[str, int], None]] = {}
@@ -26,13 +26,11 @@ class Meter:
 
     topic: str | None = None
 
-    def read(
-        self, pieces: Sequence[Piece], columns: Sequence[Column], label: str | None
-    ) -> Iterator[tuple[Piece, Batch]]:
+    def read(self, pieces: Sequence[Piece], columns: Sequence[Column], keying: Keying) -> Iterator[tuple[Piece, Batch]]:
         """The batches of a task's pieces, each with its piece, counted as they are used."""
         task, done, due = str(pieces[0].first_row), 0, time.monotonic() + REPORT_SECONDS
         for piece in pieces:
-            for batch in piece.read(columns, label):
+            for batch in piece.read(columns, keying):
                 yield piece, batch
                 done += batch.rows
                 if time.monotonic() > due:
@@ -52,13 +50,13 @@ class Meter:
 
 
 @contextmanager
-def watch(display: Display | None, client: "Client | None", stage: str, rows: int) -> Iterator[Meter]:
+def watch(display: Display | None, client: "Client | None", stage: str, size: int, unit: str) -> Iterator[Meter]:
     if display is None:
         yield Meter()
         return
     topic = f"osls-progress-{uuid.uuid4().hex}"
     by_task: dict[str, int] = {}  # the latest count of each, so that a task which runs twice counts once
-    with display(stage, rows) as show:
+    with display(stage, size, unit) as show:
 
         def listener(task: str, done: int) -> None:
             by_task[task] = done
@@ -69,7 +67,7 @@ def watch(display: Display | None, client: "Client | None", stage: str, rows: in
             client.subscribe_topic(topic, lambda event: listener(*event[1]))
         try:
             yield Meter(topic)
-            show(rows)
+            show(size)
         finally:
             del _listeners[topic]
             if client is not None and client.status == "running":

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import dask.threaded
 import numpy as np
 from dask.system import CPU_COUNT
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from osls_dask.lake.memory import LazyPiece, TablePiece, computed_piece
 from osls_dask.pipeline.progress import Display, Meter, watch
@@ -30,12 +30,13 @@ ATTEMPTS = 4  # at a stage whose scattered rows keep being lost with their worke
 class Capacity(NamedTuple):
     threads: int
     thread_memory: float  # bytes for one task, on the worker that has least
+    worker_memory: float
     total_memory: float
     driver_memory: float
 
 
 class _Local(NamedTuple):
-    task: Task
+    task: Task | DataNode
     inputs: Sequence["_Local"]
     graph: Mapping[Any, Any]  # of the DataFrame that the task reads, if any
 
@@ -67,17 +68,17 @@ class Runner:
     def __init__(self, connect: Callable[[], "Client | None"], display: Display | None = None) -> None:
         self._connect = connect
         self._display = display
-        self._scattered: dict[int, tuple[TablePiece, Pending]] = {}
+        self._scattered: dict[int, tuple[object, Pending]] = {}
 
     @classmethod
-    def on(cls, client: "Client | None") -> Self:
+    def on(cls, client: "Client | None", display: Display | None = None) -> Self:
         """Use this client, else the current one, else threads."""
         if client is None and "distributed" in sys.modules:
             try:
                 client = sys.modules["distributed"].Client.current()
             except ValueError:
                 client = None
-        return cls(lambda: client)
+        return cls(lambda: client, display)
 
     @cached_property
     def client(self) -> "Client | None":
@@ -88,18 +89,18 @@ class Runner:
         from distributed.system import MEMORY_LIMIT
 
         if self.client is None:
-            return Capacity(CPU_COUNT, MEMORY_LIMIT / CPU_COUNT, MEMORY_LIMIT, MEMORY_LIMIT)
+            return Capacity(CPU_COUNT, MEMORY_LIMIT / CPU_COUNT, MEMORY_LIMIT, MEMORY_LIMIT, MEMORY_LIMIT)
         from osls_dask.pipeline.waiting import count_workers
 
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values() if count_workers(self.client) else ()
         if not workers:  # an adaptive or queued cluster, whose workers are yet to come
-            return Capacity(CPU_COUNT, math.inf, math.inf, MEMORY_LIMIT)
+            return Capacity(CPU_COUNT, math.inf, math.inf, math.inf, MEMORY_LIMIT)
         threads = np.array([worker["nthreads"] for worker in workers])
         memory = np.array([worker["memory_limit"] or math.inf for worker in workers])
-        return Capacity(int(threads.sum()), (memory / threads).min(), memory.sum(), MEMORY_LIMIT)
+        return Capacity(int(threads.sum()), (memory / threads).min(), memory.min(), memory.sum(), MEMORY_LIMIT)
 
-    def watch(self, stage: str, rows: int) -> AbstractContextManager[Meter]:
-        return watch(self._display, self.client, stage, rows)
+    def watch(self, stage: str, size: int, unit: str = "rows") -> AbstractContextManager[Meter]:
+        return watch(self._display, self.client, stage, size, unit)
 
     def map(self, name: str, function: Callable[..., Any], parts: Sequence[Sequence[Any]]) -> list[Pending]:
         """Start function(part) for each part. A part is a list of pieces, or of other small descriptions.
@@ -108,7 +109,8 @@ class Runner:
         function holds, such as the feature map, is pickled once for each graph.
         """
         if self.client is not None and isinstance(parts[0][0], TablePiece):
-            return self._submit(name, [function] * len(parts), [self._scatter(part) for part in parts], priority=0)
+            sent = [[self.send(f"{piece.role}-rows", piece) for piece in part] for part in parts]
+            return self._submit(name, [function] * len(parts), sent, priority=0)
         if isinstance(parts[0][0], LazyPiece):
             places = [[(piece.first_row, piece.rows, piece.role) for piece in part] for part in parts]
             readers = [partial(_on_partitions, function, place) for place in places]
@@ -118,9 +120,12 @@ class Runner:
         size = max(1, ITEMS_PER_GRAPH // max(map(len, parts)))
         return [pending for group in in_groups(calls, size) for pending in self._submit(name, group, None, priority=0)]
 
-    def then(self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Sequence[Pending]]) -> list:
+    def then(
+        self, name: str, functions: Sequence[Callable[..., Any]], inputs: Sequence[Sequence[Pending]], priority: int = 1
+    ) -> list[Pending]:
         """Start functions[i] on the list of the results of inputs[i], ahead of further reading to free memory."""
-        return self._submit(name, functions, inputs, priority=1)
+        graphs = zip(in_groups(functions, ITEMS_PER_GRAPH), in_groups(inputs, ITEMS_PER_GRAPH), strict=True)
+        return [pending for graph in graphs for pending in self._submit(name, *graph, priority=priority)]
 
     def reduce(
         self, name: str, function: Callable[[list[Any]], Any], inputs: Sequence[Pending], fan_in: int
@@ -171,20 +176,21 @@ class Runner:
         own = {task.key: task for task in tasks}
         return list(self.client.get({**graph, **own}, list(own), sync=False, priority=priority))
 
-    def _scatter(self, pieces: Sequence[TablePiece]) -> list[Pending]:
-        """Rows in memory go to the workers directly, once for all the passes of a job."""
-        for piece in pieces:
-            if id(piece) not in self._scattered or self._scattered[id(piece)][1].status != "finished":
-                self._scattered[id(piece)] = piece, self._send(piece)
-        return [self._scattered[id(piece)][1] for piece in pieces]
+    def send(self, name: str, value: object, everywhere: bool = False) -> Pending:
+        """A value of the driver's, for tasks to depend on. It goes to the workers directly, once for all of a job."""
+        key = f"{name}-{uuid.uuid4().hex}"
+        if self.client is None:
+            return _Local(DataNode(key, value), (), {})
+        if id(value) not in self._scattered or self._scattered[id(value)][1].status != "finished":
+            self._scattered[id(value)] = value, self._scatter(self.client, key, value, everywhere)
+        return self._scattered[id(value)][1]
 
-    def _send(self, piece: TablePiece) -> Pending:
-        assert self.client is not None
+    def _scatter(self, client: "Client", key: str, value: object, everywhere: bool) -> Pending:
         for _ in range(ATTEMPTS - 1):
             with suppress(OSError):  # there are no workers yet, or the one that was chosen has just died
-                return self.client.scatter(piece, hash=False, timeout=1)
+                return client.scatter({key: value}, broadcast=everywhere, timeout=1)[key]
             self.each("wait-for-workers", len, [[None]])  # a task, which also makes an adaptive cluster grow
-        return self.client.scatter(piece, hash=False)
+        return client.scatter({key: value}, broadcast=everywhere)[key]
 
 
 def _on_partitions(function: Callable[..., Any], places: Sequence[tuple[int, int, str]], frames: Sequence[Any]) -> Any:

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from osls_dask.backends.rows import HASH_RANGE, draw
-from osls_dask.lake.labels import Label
-from osls_dask.lake.piece import Batch, Piece
+from osls_dask.lake.piece import Batch, Key, Piece
 
 
 def stable_hash(*parts: object) -> np.uint64:
     return np.uint64(int.from_bytes(hashlib.blake2b(ascii(parts).encode(), digest_size=8).digest(), "little"))
 
 
-def keys_of(batch: Batch, numbers: Mapping[Label | None, int], n_keys: int) -> np.ndarray:
+def keys_of(batch: Batch, numbers: Mapping[Key, int], n_keys: int) -> np.ndarray:
     """The number of each row's key, or n_keys for a row that is not wanted."""
-    table = np.array([numbers.get(label, n_keys) for label in batch.labels], np.uint32)
+    table = np.array([numbers.get(key, n_keys) for key in batch.keys], np.uint32)
     return np.full(batch.rows, table[0]) if len(table) == 1 else table.take(batch.codes)
 
 

@@ -1,1 +1,1 @@
-"""Results for people and programs: tables, JSON, CSV and Parquet."""
+"""Results for people and programs: tables, plots, HTML, JSON, CSV and Parquet."""

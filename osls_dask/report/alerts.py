@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from osls_dask.report.phrases import group_name
+
 
 def alerting(result: Mapping[str, Any], share: float) -> list[dict[str, Any]]:
     """The estimates of Result.to_dict() whose unknown share's interval lies wholly above `share`."""
     return [entry for entry in result["estimates"] if (entry["unknown"]["low"] or 0) > share]
-
-
-def group_name(group: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={'null' if value is None else value}" for name, value in group.items())
 
 
 def alert_message(entries: list[dict[str, Any]], share: float) -> str:

@@ -1,4 +1,4 @@
-"""A result as the bytes of a JSON, CSV or Parquet file."""
+"""A result as the bytes of a JSON, CSV, Parquet or HTML file."""
 
 import json
 import re
@@ -24,11 +24,17 @@ def as_parquet(result: Result) -> bytes:
     return bytes(result.to_frame().to_parquet(index=False))
 
 
+def as_html(result: Result) -> bytes:
+    from osls_dask.report.page import result_page
+
+    return result_page(result.to_dict())
+
+
 def _inert(value: object) -> str:
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else str(value)
 
 
-ENCODERS = {"json": as_json, "csv": as_csv, "parquet": as_parquet}
+ENCODERS = {"json": as_json, "csv": as_csv, "parquet": as_parquet, "html": as_html}
 
 
 def result_writer(path: str) -> Callable[[Result], None]:
@@ -36,7 +42,7 @@ def result_writer(path: str) -> Callable[[Result], None]:
     location = Location.parse(path)
     encode = ENCODERS.get(location.path.rpartition(".")[2].lower())
     if encode is None:
-        raise InputError(f"Cannot tell the format of {location}. End its name in .json, .csv or .parquet.")
+        raise InputError(f"Cannot tell the format of {location}. End its name in .json, .csv, .parquet or .html.")
     location.check_writable()
 
     def write(result: Result) -> None:

@@ -6,22 +6,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from osls_dask.lake.groups import GroupValue
 from osls_dask.lake.labels import Label
 from osls_dask.maths.estimate import Estimate
 from osls_dask.maths.warnings import Notice
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
 class GroupEstimate:
-    group: dict[str, Label | None]
+    group: dict[str, GroupValue]
     rows: int
     rows_dropped: int
-    estimate: Estimate
+    estimate: Estimate | None  # None if no row was usable
     # About the reading; the estimate has its own of both.
     diagnostics: dict[str, Any]
     warnings: Sequence[Notice]
@@ -39,26 +43,42 @@ class Result:
         return {"format": FORMAT, "estimates": estimates, "settings": copy.deepcopy(self._settings)}
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each class, then one for the unknown share, whose `kind` is "unknown" and whose label is null."""
+        """In each group, a row for each class, then one of `kind` "unknown", whose label is null."""
         import pandas as pd
 
-        records = [
+        groups, size = self._groups, len(self._labels) + 1
+        share, low, high = np.hstack([self._figures(group) for group in groups])
+        # Nullable types, or a null would turn integers into floats.
+        keys = {f"group.{name}": pd.array([g.group[name] for g in groups]).repeat(size) for name in groups[0].group}
+        return pd.DataFrame(
             {
-                **{f"group.{name}": value for name, value in entry["group"].items()},
-                **{"kind": "class" if "label" in part else "unknown", "label": None, **part},
-                "rows": entry["rows"],
+                **keys,
+                "kind": (["class"] * len(self._labels) + ["unknown"]) * len(groups),
+                "label": pd.array([*self._labels, None] * len(groups)),
+                "share": share,
+                "low": low,
+                "high": high,
+                "rows": np.repeat([group.rows for group in groups], size),
             }
-            for entry in self.to_dict()["estimates"]
-            for part in (*entry["classes"], entry["unknown"])
-        ]
-        # A nullable type, or the unknown row's null would turn integer labels into floats.
-        return pd.DataFrame(records).assign(label=pd.array([*self._labels, None] * len(self._groups)))
+        )
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure of the shares and their intervals; with `by`, of the shares over the groups."""
+        from osls_dask.report.plots import plot_result
+
+        return plot_result(self.to_dict(), managed=True)
+
+    def _figures(self, group: GroupEstimate) -> np.ndarray:
+        """The shares, and their intervals' lower and upper ends."""
+        if group.estimate is None:
+            return np.full((3, len(self._labels) + 1), np.nan)
+        return np.array([group.estimate.shares, *group.estimate.interval])
 
     def _entry(self, group: GroupEstimate) -> dict[str, Any]:
         estimate = group.estimate
         *known, unknown = (
-            {"share": share, "low": low, "high": high}
-            for share, low, high in zip(*(a.tolist() for a in (estimate.shares, *estimate.interval)), strict=True)
+            dict(zip(("share", "low", "high"), map(_strict, figures), strict=True))
+            for figures in self._figures(group).T.tolist()
         )
         return {
             "group": dict(group.group),
@@ -67,16 +87,21 @@ class Result:
             "classes": [{"label": label, **part} for label, part in zip(self._labels, known, strict=True)],
             "unknown": unknown,
             "diagnostics": {
-                **{name: _strict(value) for name, value in estimate.diagnostics.items()},
+                **{name: _strict(value) for name, value in (estimate.diagnostics if estimate else {}).items()},
                 **copy.deepcopy(group.diagnostics),
             },
-            "warnings": [warning._asdict() for warning in (*group.warnings, *estimate.warnings)],
+            "warnings": [warning._asdict() for warning in (*group.warnings, *(estimate.warnings if estimate else ()))],
         }
 
     def __repr__(self) -> str:
         from osls_dask.report.tables import as_text, result_view
 
         return as_text(result_view(self.to_dict()))
+
+    def _repr_html_(self) -> str:
+        from osls_dask.report.html import result_html
+
+        return result_html(self.to_dict())
 
 
 def _strict(value: object) -> object:

@@ -80,7 +80,7 @@ def read_archive(location: Location, parse: Callable[[Archive], Value]) -> Value
     except ConnectionError:
         raise
     except OSError as error:
-        raise InputError(f"Cannot open {location}: {error}. Give the path of a file that `osls fit` wrote.") from None
+        raise InputError(f"Cannot open {location}: {error}. Give the path of a file that osls-dask wrote.") from None
 
 
 def _read_once(location: Location, parse: Callable[[Archive], Value]) -> Value:
@@ -101,6 +101,6 @@ def _read_once(location: Location, parse: Callable[[Archive], Value]) -> Value:
                 if location.store and cause is not None and is_outside_fault(cause):
                     raise cause from None
             raise InputError(
-                f"{location} is damaged, or is not an osls-dask model ({str(error)[:200]}). "
-                "Copy it again, or fit again."
+                f"{location} is damaged, or is not an osls-dask model or summary ({str(error)[:200]}). "
+                "Copy it again, or make it again."
             ) from None

@@ -84,7 +84,7 @@ def test_run_matches_the_library_and_shows_progress_on_a_terminal(client, lake, 
     [
         ("run {lake}/source {lake}/[red] --label label", "[red] holds no data files"),
         ("run {lake}/source {lake}/target --label kind", "'kind' is neither"),
-        ("run {lake}/source {lake}/target --label label -o r.txt", ".json, .csv or .parquet"),
+        ("run {lake}/source {lake}/target --label label -o r.txt", ".json, .csv, .parquet or .html"),
         ("run {lake}/source {lake}/target --label label --confidence 95", "confidence must be"),
         ("run {lake}/source {lake}/target --label label --scheduler-file {lake}/none", "does not exist"),
         ("fit {lake}/source --label label -o {lake}/none/m", "missing or read-only"),

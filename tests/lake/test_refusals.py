@@ -12,8 +12,9 @@ from scipy import sparse
 
 import osls_dask as osls
 from osls_dask.options import EstimateOptions
-from osls_dask.pipeline.estimate import estimate_target, open_target
+from osls_dask.pipeline.estimate import estimate_target
 from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.targets import open_target
 from tests import oracle
 
 SOURCE = oracle.table([50] * 3)

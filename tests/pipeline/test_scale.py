@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from dask.sizeof import sizeof
+from scipy import sparse
 
 import osls_dask as osls
 from osls_dask.lake.columns import Column
@@ -14,17 +16,18 @@ from osls_dask.options import EstimateOptions
 from osls_dask.pipeline import chunks, pilot
 from osls_dask.pipeline.census import count_labels
 from osls_dask.pipeline.checkpoint import Checkpoint, Cut
-from osls_dask.pipeline.estimate import estimate_target, open_target
+from osls_dask.pipeline.estimate import estimate_target
 from osls_dask.pipeline.opening import open_dataset
 from osls_dask.pipeline.plan import BUNDLE_BYTES, Plan
 from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.targets import open_target
 from tests import oracle
 
 
 def test_the_pilot_is_bounded_and_holds_a_class_that_only_the_last_rows_have():
     runner = Runner.on(None)
     source = open_dataset(runner, oracle.table([1_500_000, 5000, 2]), "source", None, "label")
-    census = count_labels(runner, source, "label", Checkpoint(None, Cut(2, None)))
+    census = count_labels(runner, source, "label", Checkpoint(None, Cut(2, None, 1e9)))
     drawn, _ = pilot.draw_pilot(runner, source, census, [Column("a")], 0, False)
     assert np.bincount(drawn.classes) == pytest.approx([pilot.CLASS_ROWS, pilot.CLASS_ROWS, 2], rel=0.06)
 
@@ -40,7 +43,7 @@ def test_tasks_grow_rather_than_multiply():
 
 
 def test_large_samples_are_swept_a_bounded_batch_of_keys_at_a_time():
-    plan = Plan.make(np.array([[10**7] * 40 + [100]]), 10, 512, "all")
+    plan = Plan.make(sparse.csr_array([[10**7] * 40 + [100]]), SimpleNamespace(n_inputs=10, width=512), "all", 1e9)
     assert sorted(np.concatenate(plan.sweeps)) == list(range(41))
     assert all(plan.in_place[keys].sum() * plan.key_bytes <= BUNDLE_BYTES for keys in plan.sweeps)
     assert not plan.in_place[-1]
@@ -64,8 +67,8 @@ def test_progress_counts_rows_from_inside_the_tasks(model, lake, client, on_clus
     seen = []
 
     @contextlib.contextmanager
-    def display(stage, rows):
-        assert (stage, rows) == ("Reading the target", 20_000)
+    def display(stage, rows, unit):
+        assert (stage, rows, unit) == ("Reading the target", 20_000, "rows")
         yield seen.append
 
     runner, contents = Runner(lambda: client if on_cluster else None, display), model._contents
