@@ -20,7 +20,7 @@ test: install
 test-services: $(VENV)/services/.installed
 	$(BIN)/python -m pytest -m service
 
-$(VENV)/services/.installed: .ci/install-services | install
+$(VENV)/services/.installed: .ci/install-services pyproject.toml | install
 	.ci/install-services $(VENV)/services
 	touch $@
 
