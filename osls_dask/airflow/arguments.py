@@ -1,0 +1,135 @@
+"""From an operator's keywords to the command's arguments. A value may be a template, and later the text it became."""
+
+import ast
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import Field, dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+from osls_dask.errors import InputError
+from osls_dask.options import Options, option
+
+Groups = Sequence[type[Options]]
+Init = TypeVar("Init", bound=Callable[..., None])
+
+NOT_GIVEN = ("", "None")  # what a template makes of nothing
+TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertOptions(Options):
+    alert_unknown: float | None = option(None, "The command's --alert-unknown.", float)
+
+    def __post_init__(self) -> None:
+        if self.alert_unknown is not None:
+            self._real("alert_unknown", 0, 1)
+
+
+def option_fields(groups: Groups) -> dict[str, Field[Any]]:
+    return {field.name: field for group in groups for field in fields(group)}
+
+
+def with_options(groups: Groups) -> Callable[[Init], Init]:
+    """Name each option in an __init__'s signature, where Airflow looks for `default_args`, `partial` and `expand`."""
+
+    def sign(init: Init) -> Init:
+        *own, rest = inspect.signature(init).parameters.values()
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for name, field in option_fields(groups).items()
+        ]
+        init.__signature__ = inspect.Signature([*own, *added, rest])  # type: ignore[attr-defined]
+        return init
+
+    return sign
+
+
+def is_template(value: object) -> bool:
+    """Whether a value is known only when the task runs: Jinja, another task's output, a parameter or a function."""
+    if isinstance(value, list | tuple):
+        return any(map(is_template, value))
+    if isinstance(value, str | os.PathLike):
+        return "{{" in str(value) or "{%" in str(value)
+    return hasattr(value, "resolve") or callable(value)
+
+
+def check_early(groups: Groups, given: Mapping[str, Any]) -> None:
+    """Refuse bad values while the DAG is parsed. Options are checked together, so a template defers its group."""
+    known = [group for group in groups if not any(is_template(given.get(field.name)) for field in fields(group))]
+    option_values(known, given)
+
+
+def option_values(groups: Groups, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given, in their own types, and checked."""
+    typed = {name: _typed(field, given.get(name)) for name, field in option_fields(groups).items()}
+    values = {name: value for name, value in typed.items() if value is not None}
+    for group in groups:
+        group.pick(values)
+    return values
+
+
+def flags(values: Mapping[str, Any]) -> list[str]:
+    """Each is one --name=value argument, so that no value can be taken for a flag."""
+    made = []
+    for name, value in values.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            made.append(flag)
+        elif value is not False:
+            made.append(f"{flag}={','.join(value) if isinstance(value, list) else value}")
+    return made
+
+
+def path_text(name: str, value: object) -> str:
+    text = str(value) if isinstance(value, str | os.PathLike) else ""  # fspath would drop a URL's scheme
+    if text in NOT_GIVEN or "\n" in text or "\0" in text:
+        raise InputError(f"{name} must be a path or a URL, not {value!r}.")
+    return text
+
+
+def data_argument(name: str, value: object, scratch: str) -> str:
+    """SOURCE or TARGET. Several paths go through an @LIST file, which no limit on a command's length applies to."""
+    value = _as_list(value)
+    if not isinstance(value, Sequence) or isinstance(value, str):
+        return path_text(name, value)
+    if not value:
+        raise InputError(f"{name} is an empty list. Give at least one path.")
+    listed = Path(scratch, name)
+    listed.write_text("".join(f"{path_text(name, path)}\n" for path in value), encoding="utf-8")
+    return f"@{listed}"
+
+
+def _typed(field: Field[Any], value: Any) -> Any:
+    """Text that does not convert is left as it is, for the option's own check to refuse."""
+    if value is None or (isinstance(value, str) and value in NOT_GIVEN):
+        return None
+    if any(get_origin(kind) is tuple for kind in (field.type, *get_args(field.type))):
+        return _names(field.name, _as_list(value))
+    kind = field.metadata["type"]
+    if kind is bool and isinstance(value, str | int):
+        return TRUTHS.get(str(value).strip().lower(), value)
+    if isinstance(value, str | os.PathLike):
+        with suppress(ValueError):
+            return kind(str(value))
+    return value
+
+
+def _names(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return value.split(",")
+    if not isinstance(value, Sequence):
+        return value
+    if commas := [entry for entry in value if "," in str(entry)]:
+        raise InputError(f"{name} cannot hold {commas[0]!r}, as the command splits names at commas. Rename the column.")
+    return list(value)
+
+
+def _as_list(value: object) -> object:
+    """A template renders a list as "['a', 'b']"."""
+    if isinstance(value, str) and value.startswith(("['", '["', "[]")):
+        with suppress(SyntaxError, ValueError):
+            return ast.literal_eval(value)
+    return value

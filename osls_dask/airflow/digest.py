@@ -1,0 +1,43 @@
+"""The part of a result that goes into Airflow's database: a few kilobytes, however many groups and classes it has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from osls_dask.report.alerts import alert_message, alerting
+
+MOST_CLASSES = 20
+MOST_CHARACTERS = 100  # of a label, or of a group's value
+
+
+def digest(whole: Mapping[str, Any], path: str, alert_unknown: float | None) -> dict[str, Any]:
+    """`whole` is the JSON result. The shares are those of the group whose unknown share is most surely high."""
+    estimates = whole["estimates"]
+    worst = max(estimates, key=_unknown_at_least)
+    alerts = [] if alert_unknown is None else [_brief(entry) for entry in alerting(whole, alert_unknown)]
+    return {
+        "result": path,
+        "groups": len(estimates),
+        "rows": sum(entry["rows"] for entry in estimates),
+        **_brief(worst),
+        "warnings": sorted({warning["code"] for entry in estimates for warning in entry["warnings"]}),
+        "alert": alert_message(alerts, alert_unknown) if alerts and alert_unknown is not None else None,
+    }
+
+
+def _unknown_at_least(entry: Mapping[str, Any]) -> tuple[float, float]:
+    """A group with no usable row has null shares, and comes last."""
+    low, share = (-1 if entry["unknown"][name] is None else entry["unknown"][name] for name in ("low", "share"))
+    return low, share
+
+
+def _brief(entry: Mapping[str, Any]) -> dict[str, Any]:
+    largest = sorted(entry["classes"], key=lambda part: -(part["share"] or 0))[:MOST_CLASSES]
+    return {
+        "group": {name: _short(value) for name, value in entry["group"].items()},
+        "unknown": entry["unknown"],
+        "classes": [{**part, "label": _short(part["label"])} for part in largest],
+    }
+
+
+def _short(value: object) -> object:
+    return f"{value[: MOST_CHARACTERS - 1]}…" if isinstance(value, str) and len(value) > MOST_CHARACTERS else value

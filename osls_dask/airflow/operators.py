@@ -1,0 +1,167 @@
+"""The operators: what Airflow renders, and what each of the command's exit codes becomes."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from osls_dask.airflow import arguments
+from osls_dask.airflow.digest import digest
+from osls_dask.airflow.process import Command
+from osls_dask.cli.flags import ClusterOptions
+from osls_dask.cli.output import ALERT
+from osls_dask.errors import InputError, listing
+from osls_dask.options import EstimateOptions, FitOptions
+
+BAD_INPUT = 2
+ON_ALERT = ("fail", "warn")
+
+
+class _CommandOperator(BaseOperator):
+    """The options share one templated field, so that none can collide with an attribute of Airflow's."""
+
+    template_fields_renderers: ClassVar = {"options": "json", "env": "json"}
+    _groups: ClassVar[arguments.Groups]
+    _command: Command | None = None
+
+    def __init__(self, *, env: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+        options = {name: kwargs.pop(name) for name in arguments.option_fields(self._groups) if name in kwargs}
+        super().__init__(**kwargs)  # which refuses every other name
+        arguments.check_early(self._groups, options)
+        self.options, self.env = options, env
+
+    def on_kill(self) -> None:
+        if self._command:
+            self._command.stop()
+
+    def _refuse_shared_output(self, data_name: str, output_name: str) -> None:
+        if getattr(self, "_BaseOperator__from_mapped", False):  # expanded values are plain, even if made for this run
+            return
+        data, output = getattr(self, data_name), getattr(self, output_name)
+        if arguments.is_template(data) and not arguments.is_template(output):
+            raise InputError(
+                f"{data_name} can change from run to run, but every run would write {output}. "
+                f"Put the date in {output_name} too, as a template."
+            )
+
+    def _run(self, name: str, output: str, flags: Sequence[str], paths: Sequence[str]) -> bytes:
+        """What the command printed, once it has written `output`."""
+        if path := _local(output):
+            with suppress(OSError):  # the command says what is wrong with the folder
+                path.parent.mkdir(parents=True, exist_ok=True)
+        env = {variable: str(value) for variable, value in (self.env or {}).items()}
+        self._command = Command([name, f"--output={output}", *flags, "--", *paths], env)
+        code, printed, reason = self._command.run(lambda line: self.log.info("%s", line))
+        if code == BAD_INPUT:
+            raise AirflowFailException(reason)
+        if code not in (0, ALERT):
+            raise RuntimeError(f"osls {name} ended with code {code}. {reason}")
+        return printed
+
+    def _announce(self, context: Context, output: str, extra: dict[str, Any]) -> None:
+        """Airflow records these events only if the task succeeds."""
+        for outlet in self.outlets:
+            if isinstance(outlet, AssetAlias):
+                path = _local(output)
+                asset = Asset(path.as_uri() if path else quote(output, safe=":/=@"))
+                context["outlet_events"][outlet].add(asset, extra=extra)
+            elif isinstance(outlet, Asset):
+                context["outlet_events"][outlet].extra.update(extra)
+
+
+class FitOperator(_CommandOperator):
+    """Run `osls fit`, write the file `model`, and return its path.
+
+    It also takes the fit's options, `workers`, `scheduler` or `scheduler_file`, and `env`, a dict of variables to add
+    to the command's environment. Any of them can be a template.
+    """
+
+    template_fields: Sequence[str] = ("source", "label_column", "model", "options", "env")
+    _groups = (FitOptions, ClusterOptions)
+
+    @arguments.with_options(_groups)
+    def __init__(self, *, source: Any, label: Any, model: Any, env: Any = None, **kwargs: Any) -> None:
+        super().__init__(env=env, **kwargs)
+        self.source, self.model = source, model
+        self.label_column = label  # a task's `label` is its name in Airflow's graph
+        self._refuse_shared_output("source", "model")
+
+    def execute(self, context: Context) -> str:
+        with _no_retry_on_bad_input(), tempfile.TemporaryDirectory(prefix="osls-") as scratch:
+            model = _absolute(arguments.path_text("model", self.model))
+            flags = arguments.flags(arguments.option_values(self._groups, self.options))
+            source = arguments.data_argument("source", self.source, scratch)
+            self._run("fit", model, [f"--label={self.label_column}", *flags], [source])
+        self._announce(context, model, {"model": model})
+        return model
+
+
+class EstimateOperator(_CommandOperator):
+    """Run `osls estimate`, write the file `result`, and return a small digest of it.
+
+    It also takes the estimate's options, `alert_unknown`, `workers`, `scheduler` or `scheduler_file`, and `env`, a
+    dict of variables to add to the command's environment. Any of them can be a template.
+
+    On an alert, `on_alert="fail"` fails the task with no retry, and `"warn"` lets it succeed. Either way the result is
+    written, and the XCom's "alert" holds the message.
+    """
+
+    template_fields: Sequence[str] = ("model", "target", "result", "options", "env")
+    _groups = (EstimateOptions, arguments.AlertOptions, ClusterOptions)
+
+    @arguments.with_options(_groups)
+    def __init__(
+        self, *, model: Any, target: Any, result: Any, on_alert: str = "fail", env: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(env=env, **kwargs)
+        if on_alert not in ON_ALERT:
+            raise InputError(f"on_alert must be one of {listing(ON_ALERT)}, not {on_alert!r}.")
+        self.model, self.target, self.result, self.on_alert = model, target, result, on_alert
+        self._refuse_shared_output("target", "result")
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        with _no_retry_on_bad_input(), tempfile.TemporaryDirectory(prefix="osls-") as scratch:
+            result = _absolute(arguments.path_text("result", self.result))
+            values = arguments.option_values(self._groups, self.options)
+            paths = [arguments.path_text("model", self.model), arguments.data_argument("target", self.target, scratch)]
+            # From what this try printed, never from the file, which another run may have written since.
+            whole = json.loads(self._run("estimate", result, ["--format=json", *arguments.flags(values)], paths))
+        summary = digest(whole, result, values.get("alert_unknown"))
+        messages = {
+            warning["code"]: warning["message"] for entry in whole["estimates"] for warning in entry["warnings"]
+        }
+        for code, message in messages.items():
+            self.log.warning("%s: %s", code, message)
+        if summary["alert"] and self.on_alert == "fail":
+            if self.do_xcom_push:
+                context["ti"].xcom_push("return_value", summary)
+            raise AirflowFailException(summary["alert"])
+        if summary["alert"]:
+            self.log.warning("%s", summary["alert"])
+        self._announce(context, result, summary)
+        return summary
+
+
+@contextmanager
+def _no_retry_on_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise AirflowFailException(f"Error: {error}") from None
+
+
+def _local(location: str) -> Path | None:
+    text = location.removeprefix("file://")
+    return None if "://" in text else Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def _absolute(location: str) -> str:
+    """The task that reads it may have another working folder."""
+    return str(_local(location) or location)
