@@ -18,6 +18,7 @@ from dask.system import CPU_COUNT
 from osls_dask.backends.devices import choose_gpu, count_gpus
 from osls_dask.cli.console import progress_bar, say
 from osls_dask.cli.flags import ClusterOptions
+from osls_dask.cli.tls import explaining_tls
 from osls_dask.errors import InputError
 from osls_dask.pipeline.runner import Runner
 
@@ -40,16 +41,18 @@ def _connect(options: ClusterOptions, device: str, stack: ExitStack) -> "Client"
             raise InputError(f"The scheduler file {options.scheduler_file} does not exist. Start the scheduler first.")
         try:
             with open(options.scheduler_file) as file:
-                _check_address(json.load(file)["address"])
+                address = json.load(file)["address"]
+            _check_address(address)
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{options.scheduler_file} is no scheduler file. Give the one that Dask wrote.") from None
-        with dask.config.set({"scheduler-address": None}):
+        with dask.config.set({"scheduler-address": None}), explaining_tls(address):
             client = stack.enter_context(Client(scheduler_file=options.scheduler_file))
     elif address:
         if options.workers is not None:
             raise InputError("--workers sizes a local cluster, but DASK_SCHEDULER_ADDRESS is set. Drop one of them.")
         _check_address(address)
-        client = stack.enter_context(Client(address))
+        with explaining_tls(address):
+            client = stack.enter_context(Client(address))
     else:
         client = _start_local(options.workers, device, stack)
     stack.callback(logging.disable, logging.CRITICAL)  # a client that has lost its scheduler closes with a traceback
