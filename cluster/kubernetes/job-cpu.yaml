@@ -1,0 +1,67 @@
+# An estimate on CPU workers, for the Dask Kubernetes operator. Change the image, the claim `lake` and the arguments.
+apiVersion: kubernetes.dask.org/v1
+kind: DaskJob
+metadata:
+  name: osls-cpu
+spec:
+  job:
+    spec:
+      restartPolicy: Never  # bad input and alerts have exit codes too, and must not run again
+      containers:
+        - name: osls
+          image: &image osls-dask:cpu
+          # The operator sets DASK_SCHEDULER_ADDRESS.
+          args: [osls, estimate, /lake/model.osls, /lake/target, --output=/lake/shares.json, --device=cpu]
+          env:
+            - name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT  # the scheduler's pod may start after this one
+              value: 600s
+            - name: OSLS_WAIT_SECONDS  # and the workers may wait for new nodes
+              value: "1800"
+          resources:
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {memory: 4Gi}
+          volumeMounts: &mounts
+            - {name: lake, mountPath: /lake}
+      securityContext: &user {runAsNonRoot: true}
+      volumes: &volumes
+        - name: lake
+          persistentVolumeClaim: {claimName: lake}  # ReadWriteMany, and open to user 1000
+  cluster:
+    spec:
+      worker:
+        replicas: 8
+        spec:
+          containers:
+            - name: worker
+              image: *image
+              args: [dask, worker, --name=$(DASK_WORKER_NAME), --nthreads=1, --memory-limit=2GiB, --no-dashboard]
+              resources:
+                requests: {cpu: "1", memory: 2Gi}
+                limits: {memory: 2Gi}
+              volumeMounts: *mounts
+          securityContext: *user
+          volumes: *volumes
+      scheduler:
+        spec:
+          containers:
+            - name: scheduler
+              image: *image
+              args: [dask, scheduler, --port=8786, "--dashboard-address=:8787"]
+              ports:
+                - {name: tcp-comm, containerPort: 8786, protocol: TCP}
+                - {name: http-dashboard, containerPort: 8787, protocol: TCP}
+              readinessProbe:
+                httpGet: {port: http-dashboard, path: /health}
+                periodSeconds: 2
+              resources:
+                requests: {cpu: "1", memory: 2Gi}
+                limits: {memory: 2Gi}
+          securityContext: *user
+        service:
+          type: ClusterIP
+          selector:
+            dask.org/cluster-name: osls-cpu  # the job's name
+            dask.org/component: scheduler
+          ports:
+            - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
+            - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
