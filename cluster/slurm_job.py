@@ -120,10 +120,12 @@ class WorkerJobs:
         self.failures = 0 if cluster.scheduler.workers else self.failures + len(ended)
         if self.failures >= ROUNDS_OF_FAILURE * self.args.jobs:
             stop(f"{self.failures} worker jobs in a row ended, and no worker is left. See {self.args.logs}.", 1)
-        cluster.sync(cluster.scale_down, ended)
-        if (wanted := self.args.jobs + len(old)) > len(cluster.worker_spec):
-            cluster.scale(jobs=wanted)
-            cluster.sync(cluster.scale_down, [])  # returns once the new jobs have their ids
+        for _ in range(self.args.jobs + len(old) - (len(ids) - len(ended))):
+            cluster.worker_spec.update(cluster.new_worker_spec())
+        try:
+            cluster.sync(cluster.scale_down, ended)  # which also submits the new jobs, and waits for their ids
+        except RuntimeError as error:  # a job with no id counts as ended at the next look
+            print(f"A worker job was not submitted, and will be tried again. {error}", file=sys.stderr)
 
 
 def run(cluster: SLURMCluster, args: argparse.Namespace, pem: str) -> int:

@@ -54,6 +54,10 @@ import os, time
 from osls_dask.pipeline.progress import Meter
 Meter.report = lambda *_: os.path.exists("opened") or time.sleep(3)
 """
+BUSY_ONCE = """#!/bin/sh
+case $1 in *.sh) mkdir refused 2>/dev/null && exit 1;; esac
+exec {sbatch} "$@"
+"""
 
 
 class Slurm:
@@ -161,11 +165,15 @@ def test_a_gpu_job_waits_in_the_queue_and_reports_that_the_card_is_not_real(slur
     assert re.findall(r"Threads: +(\d+)", log.read_text()) == ["2"]
 
 
-def test_cancelling_the_job_cancels_workers_that_are_still_queued(slurm, tmp_path, estimate):
-    job = slurm.submit(tmp_path, ["--jobs=2", "--cores=1", "--sbatch=--begin=now+1hour"], estimate)
+def test_a_refused_submission_is_repeated_and_scancel_takes_queued_workers_too(slurm, tmp_path, estimate):
+    busy = tmp_path / "sbatch"
+    busy.write_text(BUSY_ONCE.format(sbatch=shutil.which("sbatch")))
+    busy.chmod(0o755)
+    flags = ["--jobs=2", "--cores=1", "--walltime=1m", "--sbatch=--begin=now+1hour"]
+    job = slurm.submit(tmp_path, flags, estimate, PATH=f"{tmp_path}:{slurm.env['PATH']}")
     jobs.until(lambda: len(slurm.workers(job, "PENDING")) == 2)
     slurm("scancel", job)
-    slurm.finish(tmp_path, job, 143)
+    assert "will be tried again" in slurm.finish(tmp_path, job, 143)
     assert len(slurm.workers(job, "CANCELLED")) == 2
 
 
