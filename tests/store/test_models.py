@@ -12,7 +12,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import osls_dask as osls
-from osls_dask.report.tables import as_text, model_view
+from osls_dask.report.tables import as_text, file_view
 from tests import oracle
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1.osls"
@@ -88,7 +88,7 @@ def test_any_value_in_the_manifest_is_refused_or_usable(tmp_path_factory, data, 
     path = rewritten(tmp_path_factory.mktemp("edited") / "m", "manifest.json", lambda _: json.dumps(manifest))
     with suppress(osls.InputError):
         model = load_in_bounded_memory(path)
-        assert as_text(model_view(model._describe()))
+        assert as_text(file_view(model._describe()))
         assert oracle.shares(osls.estimate(model, oracle.table([60, 40]))).sum() == pytest.approx(1)
 
 
