@@ -18,16 +18,12 @@ from distributed import Client
 import osls_dask as osls
 from osls_dask.maths.estimate import estimate_shares
 from osls_dask.options import EstimateOptions
-from osls_dask.pipeline import summarise
-from osls_dask.pipeline.census import Census
-from osls_dask.pipeline.checkpoint import Checkpoint, Cut
-from osls_dask.pipeline.embed import Sweep
-from osls_dask.pipeline.estimate import open_target
 from osls_dask.pipeline.plan import Plan
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
-from osls_dask.pipeline.sampling import Sampler
+from osls_dask.pipeline.summarise import start_sweep
 from osls_dask.pipeline.tally import Tally, merge_tallies
+from osls_dask.pipeline.targets import open_rows, target_job
 from osls_dask.store import ModelContents
 
 
@@ -37,14 +33,12 @@ def planning(client: Client, model: ModelContents, rows: pd.DataFrame, root: Pat
             rows.to_parquet(original := root / f"_{number}")
         os.link(original, root / f"part-{number:06}-{uuid.uuid4()}.c000.snappy.parquet")
     runner, started = Runner.on(client), time.perf_counter()
-    target = open_target(runner, root, model.columns, "label")
+    target = open_rows(runner, root, model.columns, "label")
     opened = time.perf_counter()
-    counts = Census.whole(target).counts
-    plan = Plan.make(counts, model.feature_map.n_inputs, model.feature_map.width, 50_000)
-    sampler = Sampler(0, "sample", plan.rates)
-    sweep = Sweep(model.feature_map, "cpu", model.columns, None, {None: 0}, sampler, plan.in_place)
     # Ten files a task: the 10,000 tasks that the largest jobs get.
-    pending = summarise._start(runner, target, counts, plan, sweep, Meter(), Checkpoint(None, Cut(2, 10 * len(rows))))
+    job = target_job(runner, model, model.feature_map, target, EstimateOptions(chunk_rows=10 * len(rows)))
+    plan = Plan.make(job.census.counts, model.feature_map, 50_000, job.checkpoint.cut.held_bytes)
+    pending = start_sweep(job, plan, plan.sweeps[0], Meter(), None)
     print(f"100,000 files: listing and footers {opened - started:.1f} s, plan {time.perf_counter() - opened:.1f} s")
     total = runner.run(lambda: pending)[0]
     print(f"  {total.counts.sum():,} rows embedded {time.perf_counter() - opened:.0f} s after the plan was begun")
@@ -61,27 +55,15 @@ def main() -> None:
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=100_000)
     rows = pd.DataFrame(2 * rng.normal(size=(10, 10))[labels] + rng.normal(size=(len(labels), 10))).add_prefix("x")
-    model = osls.fit(rows.assign(label=labels), "label", classifier="none")._contents
-    runner = Runner.on(None)
-    data = open_target(runner, rows, model.columns, "label")
-    found = summarise.summarise(
-        runner,
-        data,
-        Census.whole(data),
-        model.columns,
-        model.feature_map,
-        0,
-        EstimateOptions(),
-        Checkpoint(None, Cut(2, None)),
-    )
-    (target,) = found.by_key
+    fitted = osls.fit(rows.assign(label=labels), "label", classifier="none")
+    model, target = fitted._contents, osls.summarize(fitted, rows)._contents.groups[()].summary
     for weighting in ("robust", "optimal"):
         options = EstimateOptions(weighting=weighting)
         seconds = timeit.repeat(
             lambda o=options: estimate_shares(range(10), model.summaries, target, model.feature_map.blocks, o), number=1
         )
         print(f"solve, 10 classes, {weighting}: {np.median(seconds):.2f} s")
-    tally = Tally.empty(10, 10, 512)
+    tally = Tally.empty(np.arange(10), 10, 512)
     tally.samples = {slot: np.zeros((10, 25), np.float32) for slot in range(20)}
     print(f"merge of 8 results of 10 classes: {timeit.timeit(lambda: merge_tallies([tally] * 8), number=1000):.2f} ms")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

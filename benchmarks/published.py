@@ -20,9 +20,6 @@ import osls_dask as osls
 from osls_dask.lake.arrays import named
 from osls_dask.maths.estimate import pose
 from osls_dask.maths.published import equations_at, fit_identity, fit_plug_in
-from osls_dask.options import EstimateOptions
-from osls_dask.pipeline.estimate import open_target, summarise_target
-from osls_dask.pipeline.runner import Runner
 
 CLASSES, SOURCE_ROWS, TARGET_ROWS = 5, 2000, 10_000
 DIMENSIONS, UNKNOWN, DISTANCES = (2, 5, 10), (0.2, 0.5, 0.7), {"distant": 10, "nearby": 2}
@@ -59,9 +56,7 @@ def embeddings(d: int) -> Iterator[tuple[str, float, dict[str, object]]]:
 
 def published(model: osls.Model, rows: np.ndarray, closed_set: bool) -> Iterator[tuple[str, float, np.ndarray]]:
     """The shares for each weighting and ridge."""
-    runner, contents = Runner.on(None), model._contents
-    target = open_target(runner, named(rows), contents.columns, contents.label)
-    summary = summarise_target(runner, contents, contents.feature_map, target, EstimateOptions()).by_key[0]
+    contents, summary = model._contents, osls.summarize(model, named(rows))._contents.groups[()].summary
     problem = pose(contents.summaries, summary, contents.feature_map.blocks, closed_set)
     yield "identity", 0, fit_identity(problem, closed_set).shares
     own_ridge = problem.ridge

@@ -1,7 +1,7 @@
-"""Time, peak memory and error at the edges: many rows, one huge row group, wide rows, many classes.
+"""Time, peak memory and error at the edges: many rows, one huge row group, wide rows, many classes, many groups.
 
     python benchmarks/scale.py rows [--rows 1000000000] [--columns 10]   (4 bytes a value of disk)
-    python benchmarks/scale.py group | shapes
+    python benchmarks/scale.py group | shapes | by
 
 Everything runs as `osls` commands on two workers, in the folder for temporary files (set TMPDIR to move it).
 """
@@ -61,6 +61,35 @@ def one_row_group(root: Path) -> None:
     estimate("one group of 60 million rows", lake, lake / "target")
 
 
+def many_groups(root: Path) -> None:
+    """1,000 groups of 100,000 rows, whose unknown shares run from 0 to 30%. At worst, every file holds every group."""
+    rng = np.random.default_rng(0)
+    centres = 2 * rng.normal(size=(11, 10))
+    shares = np.column_stack([rng.dirichlet(np.full(10, 2), 1000), unknown := np.linspace(0, 0.3, 1000)])
+    shares[:, :-1] *= 1 - unknown[:, None]
+
+    def write(path: Path, classes: np.ndarray, **more: np.ndarray) -> None:
+        rows = (centres[classes] + rng.normal(size=(len(classes), 10))).astype(np.float32)
+        pq.write_table(pa.table({f"x{i}": rows[:, i] for i in range(10)} | more), path, use_dictionary=["g"])
+
+    labels = rng.integers(10, size=1_000_000)
+    write(root / "source", labels, label=labels)
+    fit("1 million rows", root)
+    for layout in ("in every file", "in order"):
+        with tempfile.TemporaryDirectory(dir=root) as target:
+            for part in range(100):
+                in_order = layout == "in order"
+                groups = 10 * part + np.arange(10**6) // 10**5 if in_order else rng.integers(1000, size=10**6)
+                classes = (rng.random(10**6)[:, None] > shares.cumsum(axis=1)[groups, :-1]).sum(axis=1)
+                write(Path(target) / f"{part:03}.parquet", classes, g=groups)
+            run = osls("estimate", root / "model", target, "--by", "g", "--format", "json")
+        parts = [[*entry["classes"], entry["unknown"]] for entry in json.loads(run.output)["estimates"]]
+        share, low, high = (np.array([[p[end] for p in row] for row in parts]) for end in ("share", "low", "high"))
+        errors, covered = 50 * np.abs(share - shares).sum(axis=1), ((low <= shares) & (shares <= high)).mean()
+        print(f"1,000 groups {layout:17} estimate {run}; off by {errors.mean():.2f} points", end=" ")
+        print(f"(at worst {errors.max():.2f}); {covered:.1%} of the intervals hold the truth", flush=True)
+
+
 def as_lists(lake: Path) -> Path:
     """The same lake with its columns in one list column, as embeddings are stored."""
     for file in list(lake.glob("*/*.parquet")):
@@ -88,7 +117,7 @@ def shapes(root: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("study", choices=["rows", "group", "shapes"])
+    parser.add_argument("study", choices=["rows", "group", "shapes", "by"])
     parser.add_argument("--rows", type=int, default=10**9)
     parser.add_argument("--columns", type=int, default=10)
     args = parser.parse_args()
@@ -96,4 +125,4 @@ if __name__ == "__main__":
         if args.study == "rows":
             many_rows(Path(folder), args.rows, args.columns)
         else:
-            {"group": one_row_group, "shapes": shapes}[args.study](Path(folder))
+            {"group": one_row_group, "shapes": shapes, "by": many_groups}[args.study](Path(folder))

@@ -134,3 +134,24 @@ def test_the_batch_script(client, lake, tmp_path):
     subprocess.run([sys.executable, script, *paths, "--scheduler", client.scheduler.address], check=True)
     np.testing.assert_allclose(pd.read_parquet(tmp_path / "shares.parquet").share, [0.4, 0.25, 0.15, 0.2], atol=0.015)
     assert osls.load(tmp_path / "model.osls").classes == ["ant", "bee", "cat"]
+
+
+def test_summarize_merge_estimate_and_alert(client, model, tmp_path):
+    attach, saved = ("--scheduler", client.scheduler.address), tmp_path / "m"
+    model.save(saved)
+    days = {"mon": oracle.table([2000, 1000, 1000], 1, False), "[red]": oracle.table([2000, 600, 600, 800], 2, False)}
+    osls.summarize(model, days["mon"].assign(day="mon"), by="day").save(tmp_path / "a")
+    days["[red]"].assign(day="[red]").to_parquet(tmp_path / "rows")
+    run("summarize", saved, tmp_path / "rows", "--by", "day", "-o", tmp_path / "b", *attach)
+    assert "8,000 rows in 2 groups" in run("merge", tmp_path / "a", tmp_path / "b", "-o", tmp_path / "week").stderr
+    assert "count twice" in run("merge", tmp_path / "a", tmp_path / "week", "-o", tmp_path / "no", code=2).stderr
+    assert re.search(r"day=\[red\] +4,000", run("inspect", tmp_path / "week").stdout)
+
+    done = run("estimate", saved, tmp_path / "week", "--alert-unknown", 0.15, "-o", tmp_path / "r.html", code=3)
+    assert done.stderr.startswith("Alert: the unknown share in day=[red] is")  # and no cluster was started
+    assert re.search(r"mon +4,000 +0\.\d+%", done.stdout)
+    assert "is unknown" in (tmp_path / "r.html").read_text()
+    pooled = run(
+        "estimate", saved, tmp_path / "a", tmp_path / "b", "--by", "", "--alert-unknown", 0.15, "--format=json"
+    )
+    assert json.loads(pooled.stdout)["estimates"][0]["unknown"]["share"] == pytest.approx(0.1, abs=0.01)
