@@ -66,7 +66,7 @@ def test_measurements_draw_none():
 
 def test_a_class_that_loses_many_more_rows_draws_a_warning():
     even, uneven = (SOURCE.assign(b=SOURCE.b.mask(lost)) for lost in (ROWS % 10 == 0, (ROWS % 40 == 0) & (ROWS < 2000)))
-    assert fit_quietly(even, max_missing=0.2)._contents.rows_missing == [0, 600, 0]
+    assert [c["rows_missing"] for c in fit_quietly(even, max_missing=0.2)._describe()["columns"]] == [0, 600, 0]
     with pytest.warns(UserWarning, match=r"uneven-missing: Class 'ant' .*2\.5% of 'ant', against 0\.0%"):
         model = osls.fit(uneven, "label", n_features=64, classifier="none")
     assert oracle.codes(osls.estimate(model, TARGET)) == ["uneven-missing"]

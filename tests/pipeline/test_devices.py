@@ -29,7 +29,7 @@ def test_a_model_fitted_on_one_device_runs_on_the_other(lake, options):
             for model in models
             for device in ("cpu", "auto")
         ]
-    assert [model._contents.rows_on_gpu for model in models] == [0, 12_000]
+    assert [model._describe()["rows_on_gpu"] for model in models] == [0, 12_000]
     assert [devices_of(result) for result in results] == [{"cpu": 20_000, "gpu": 0}, {"cpu": 0, "gpu": 20_000}] * 2
     assert "20,000 on GPUs" in repr(results[1])
     for result in results[1:]:
