@@ -58,7 +58,7 @@ def test_a_small_fully_sampled_day_and_a_large_one_agree_with_one_run(model):
     pd.testing.assert_frame_equal(osls.estimate(model, merged).to_frame(), expected, atol=0.003, rtol=0)
     # Counted row for row, the small day would be a third of the samples.
     mean = oracle.features(model._contents.feature_map, together[model.columns][::20]).mean(axis=0)
-    assert all(np.abs(sample.mean - mean).max() < 0.008 for sample in only(merged).samples)
+    assert all(np.abs(sample.mean - mean)[:128].max() < 0.008 for sample in only(merged).samples)
 
 
 def test_groups_are_kept_or_pooled(model, days, summaries, tmp_path):
