@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-services lint
 
@@ -15,10 +16,10 @@ demo: install
 	$(BIN)/osls demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 test-services: $(VENV)/services/.installed
-	$(BIN)/python -m pytest -m service
+	$(PYTEST) -m service
 
 $(VENV)/services/.installed: .ci/install-services pyproject.toml | install
 	.ci/install-services $(VENV)/services
