@@ -83,7 +83,7 @@ def start_sweep(job: Job, plan: Plan, keys: np.ndarray, meter: Meter, finish: Fi
     loads = job.checkpoint.cut.loads(piece_rows(pieces), job.feature_map.n_inputs)
     chunks = bundle(np.maximum(loads, counts @ row_bytes / BUNDLE_BYTES))
     task = job.checkpoint.keeping(f"sums-{keys[0]}", Codec(Tally.encode, Tally.decode), partial(embed_chunk, sweep))
-    tallies = runner.map(f"embed-{job.data.role}-rows", partial(task, meter), [pieces[chunk] for chunk in chunks])
+    tallies = runner.map(f"read-{job.data.role}", partial(task, meter), [pieces[chunk] for chunk in chunks])
     counts = _add_up(counts, chunks)
 
     # Merge neighbours for as long as their sampled rows stay light, so that few bundles are left to route.

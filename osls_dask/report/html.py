@@ -22,7 +22,8 @@ STYLE = Markup(f"""
 .osls table tr :is(th, td):first-child, .osls table.facts tr td {{ text-align: left }}
 .osls table tr td:first-child {{ max-width: 30em; overflow: hidden; text-overflow: ellipsis }}
 .osls table.facts tr td {{ white-space: normal; overflow-wrap: anywhere; max-width: 55em }}
-.osls thead th {{ position: sticky; top: 0; z-index: 1; background: var(--jp-layout-color0, Canvas) }}
+.osls table thead tr th {{ position: sticky; top: 0; z-index: 1; white-space: normal; vertical-align: bottom;
+  background: var(--jp-layout-color0, Canvas) }}
 .osls .unknown {{ color: {UNKNOWN_COLOUR}; font-weight: bold }}
 .osls .bar {{ position: relative; width: 12em; height: .9em }}
 .osls .bar > * {{ position: absolute; top: 0; height: 100%; background: {KNOWN_COLOUR} }}

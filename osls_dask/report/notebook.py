@@ -52,7 +52,7 @@ class NotebookProgress:
     @contextmanager
     def __call__(self, name: str, size: int, unit: str) -> Iterator[Callable[[int], None]]:
         stage = _Stage(name, size, unit)
-        self._stages.append(stage)
+        self._stages = sorted([*self._stages, stage], key=lambda one: one.unit != "rows")  # rows are read first
         self._draw()
 
         def show(done: int) -> None:

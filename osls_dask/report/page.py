@@ -23,6 +23,7 @@ body { font: 15px system-ui, sans-serif; color: #222; background: #fff;
 h1 { font-size: 1.6em; margin-bottom: .2em }
 h2 { font-size: 1.15em; margin: 1.6em 0 .4em }
 img { max-width: 100% }
+body .osls .scroll { max-height: 110em }
 @media print { body .osls .scroll { max-height: none; overflow: visible } }
 </style>""")
 

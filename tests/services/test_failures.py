@@ -41,7 +41,7 @@ def test_a_worker_killed_in_each_stage(slow, lake, monkeypatch, form):
         return osls.estimate(model, target, client=client, chunk_rows=1)
 
     with jobs.in_background(lambda: job(slow)) as running:
-        for stage in ("embed-source-rows", "embed-target-rows"):
+        for stage in ("read-source", "read-target"):
             jobs.after_tasks(slow, stage, 3)
             kill_a_worker(slow)
             assert not running.done()
@@ -59,7 +59,7 @@ def test_workers_join_and_leave(model, lake):
             client.cluster.scale(workers)
             jobs.until(lambda workers=workers: len(scheduler.workers) == workers)
             if workers:
-                jobs.after_tasks(client, "embed-target-rows", 1)
+                jobs.after_tasks(client, "read-target", 1)
     jobs.assert_same(running.result(), osls.estimate(model, lake / "target"))
 
 

@@ -106,7 +106,7 @@ def test_the_server_away_in_mid_run_and_no_secret_in_the_graphs(minio, model, la
         jobs.slow_cluster() as client,
         jobs.in_background(lambda: osls.estimate(model, urls, client=client, chunk_rows=1)) as running,
     ):
-        jobs.after_tasks(client, "embed-target-rows", 3)
+        jobs.after_tasks(client, "read-target", 3)
         minio.go_away(4)
     jobs.assert_same(running.result(), osls.estimate(model, lake / "target"))
     sent = cloudpickle.dumps(graphs, pickle.HIGHEST_PROTOCOL)
