@@ -16,11 +16,11 @@ import pandas as pd
 from distributed import Client
 
 import osls_dask as osls
-from osls_dask.maths.estimate import estimate_shares
 from osls_dask.options import EstimateOptions
 from osls_dask.pipeline.plan import Plan
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.runner import Runner
+from osls_dask.pipeline.solve import Solver
 from osls_dask.pipeline.summarise import start_sweep
 from osls_dask.pipeline.tally import Tally, merge_tallies
 from osls_dask.pipeline.targets import open_rows, target_job
@@ -56,12 +56,10 @@ def main() -> None:
     labels = rng.integers(10, size=100_000)
     rows = pd.DataFrame(2 * rng.normal(size=(10, 10))[labels] + rng.normal(size=(len(labels), 10))).add_prefix("x")
     fitted = osls.fit(rows.assign(label=labels), "label", classifier="none")
-    model, target = fitted._contents, osls.summarize(fitted, rows)._contents.groups[()].summary
+    model, target = fitted._contents, osls.summarize(fitted, rows)._contents.groups[()]
     for weighting in ("robust", "optimal"):
         options = EstimateOptions(weighting=weighting)
-        seconds = timeit.repeat(
-            lambda o=options: estimate_shares(range(10), model.summaries, target, model.feature_map.blocks, o), number=1
-        )
+        seconds = timeit.repeat(lambda o=options: Solver.of(model, o).solve(target), number=1)
         print(f"solve, 10 classes, {weighting}: {np.median(seconds):.2f} s")
     tally = Tally.empty(np.arange(10), 10, 512)
     tally.samples = {slot: np.zeros((10, 25), np.float32) for slot in range(20)}

@@ -65,8 +65,8 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `by`, `weighting`, `closed_set`, `confidence`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and
-        `chunk_rows`, as for `osls estimate`.
+        `by`, `weighting`, `closed_set`, `align`, `confidence`, `covariance_rows`, `max_missing`, `device`,
+        `checkpoint` and `chunk_rows`, as for `osls estimate`.
 
     Raises
     ------

@@ -59,6 +59,7 @@ class Quantifier(BaseEstimator):
         by: str | Sequence[str] | None = EstimateOptions.by,
         weighting: str = EstimateOptions.weighting,
         closed_set: bool = EstimateOptions.closed_set,
+        align: str = EstimateOptions.align,
         confidence: float = EstimateOptions.confidence,
     ) -> None:
         self.columns = columns
@@ -79,6 +80,7 @@ class Quantifier(BaseEstimator):
         self.by = by
         self.weighting = weighting
         self.closed_set = closed_set
+        self.align = align
         self.confidence = confidence
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from osls_dask.errors import InputError, listing
 
 WEIGHTINGS = ("robust", "optimal", "whitened", "identity")
+ALIGNMENTS = ("auto", "on", "off")
 DEVICES = ("auto", "cpu", "gpu")
 KERNELS = ("gaussian", "laplacian", "cauchy", "linear", "polynomial", "sigmoid", "energy", "none")
 CLASSIFIERS = ("auto", "none", "linear", "forest")
@@ -192,12 +193,19 @@ class EstimateOptions(TargetOptions):
         "|".join(WEIGHTINGS),
     )
     closed_set: bool = option(False, "Assume that nothing is unknown, so that the classes' shares sum to 1.", bool)
+    align: str = option(
+        "auto",
+        "Move each class to where it is in the target. auto does so when that explains the misfit.",
+        str,
+        "|".join(ALIGNMENTS),
+    )
     confidence: float = option(0.95, "The confidence level of the intervals.", float)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._choice("weighting", WEIGHTINGS)
         self._choice("closed_set", (False, True))
+        self._choice("align", ALIGNMENTS)
         self._real("confidence", 0.01, 0.999999)
 
 

@@ -23,6 +23,11 @@ class Column(NamedTuple):
         return self.length or 1
 
 
+def input_names(columns: Sequence[Column]) -> list[str]:
+    """Of each number in a row."""
+    return [f"{c.name}[{i}]" if c.length else c.name for c in columns for i in range(c.width)]
+
+
 def stored_type(kind: pa.DataType) -> pa.DataType:
     """A tensor column is a fixed-size list underneath. Other extensions, such as pandas periods, are not features."""
     return kind.storage_type if isinstance(kind, pa.FixedShapeTensorType) else kind

@@ -46,7 +46,7 @@ class Equations:
     @classmethod
     def from_covariances(cls, problem: Problem, covariances: Sequence[np.ndarray]) -> Self:
         """The same, from each fold's Σ before the ridge."""
-        factors = [linalg.cho_factor(covariance + problem.ridge) for covariance in covariances]
+        factors = [linalg.cho_factor(covariance + problem.ridge + problem.slack) for covariance in covariances]
         weighted = [linalg.cho_solve(f, fold.fitting_means) for f, fold in zip(factors, problem.folds, strict=True)]
         return cls.cross_fitted(problem, weighted)
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from osls_dask.maths import warnings
+from osls_dask.maths.alignment import align_classes, can_align
 from osls_dask.maths.blocks import Block, LinearBlock, ScoresBlock
+from osls_dask.maths.changes import Changes, find_changes
 from osls_dask.maths.confusion import find_confusion
 from osls_dask.maths.diagnostics import MISFIT_LEVEL, diagnose, measure_misfit
 from osls_dask.maths.folds import Problem
@@ -21,6 +23,7 @@ from osls_dask.options import EstimateOptions
 class Estimate:
     shares: np.ndarray  # the c classes, then the unknown share
     interval: Interval
+    changes: Changes
     diagnostics: dict[str, float | bool]
     warnings: list[warnings.Notice]
 
@@ -41,26 +44,38 @@ def estimate_shares(
     classes: Sequence[KeySummary],
     target: KeySummary,
     blocks: Sequence[Block],
+    spread: np.ndarray,
     options: EstimateOptions,
 ) -> Estimate:
     weighting, closed_set = options.weighting, options.closed_set
     problem = pose(classes, target, blocks, closed_set)
-    at_even_shares = equations_at(problem, problem.even)
-    confusion = find_confusion(problem, at_even_shares)
-    notices = list(warnings.about_the_data(problem, labels, confusion))
-    notices.extend(warnings.about_the_features(problem, closed_set))
-
     # The robust fit is made whatever the weighting: it is what the others' bias is measured against.
     ladder = RobustWeighting(problem)
     open_set = ladder.open_set()
+    misfit, unaligned, notices = measure_misfit(problem, open_set.fit.shares), open_set.fit.unknown, []
+    odd, aligned = misfit.significant, None
+    if can_align(problem) and (options.align == "on" or (options.align == "auto" and odd)):
+        aligned = align_classes(problem, spread, unaligned if options.align == "auto" else None)
+    elif options.align == "on":
+        notices.append(warnings.CANNOT_ALIGN)
+    if aligned:
+        notices.extend(warnings.set_aside(blocks[1:]))
+        problem, ladder = aligned.problem, RobustWeighting(aligned.problem)
+        open_set = ladder.open_set()
+        misfit = measure_misfit(problem, open_set.fit.shares)
+
+    at_even_shares = equations_at(problem, problem.even)
+    confusion = find_confusion(problem, at_even_shares)
+    notices.extend(warnings.about_the_data(problem, labels, confusion))
+    notices.extend(warnings.about_the_features(problem, closed_set))
     robust = ladder.closed_set() if closed_set else open_set
     trusted = robust_uncertainty(problem, robust)
-    misfit = measure_misfit(problem, open_set.fit.shares)
+    unexplained = misfit.significant and not aligned  # else the intervals allow for it
     if closed_set:
         found = robust_uncertainty(problem, open_set).interval(1 - MISFIT_LEVEL).low[-1] > 0
-        if found or misfit.significant:
+        if found or unexplained:
             notices.append(warnings.closed_set_contradicted(open_set.fit.unknown if found else None))
-    elif misfit.significant and trusted.interval(0.95).low[-1] == 0:
+    elif unexplained and trusted.interval(0.95).low[-1] == 0:
         notices.append(warnings.UNEXPLAINED_MISFIT)
 
     fit, shares, interval = robust.fit, trusted.shares, trusted.interval(options.confidence)
@@ -79,5 +94,8 @@ def estimate_shares(
 
     diagnostics = diagnose(problem, fit, weighting, misfit)
     diagnostics |= {"ridge": problem.ridge_part, "threshold": robust.threshold, "gain": robust.gain}
+    diagnostics |= {"unknown_unaligned": unaligned, "roughness": problem.roughness}
     plain = {name: np.asarray(value).item() for name, value in diagnostics.items()}
-    return Estimate(shares, widen(problem, shares, interval, confusion.unresolved), plain, notices)
+    sure = widen(problem, trusted.shares, trusted.interval(1 - MISFIT_LEVEL), confusion.unresolved)
+    changes = find_changes(problem, trusted.shares, sure, aligned, odd and (bool(aligned) or unaligned > 0.25))
+    return Estimate(shares, widen(problem, shares, interval, confusion.unresolved), changes, plain, notices)

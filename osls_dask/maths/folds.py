@@ -73,8 +73,18 @@ class Fold:
 class Problem:
     """The summaries of one estimate, with their two folds."""
 
-    def __init__(self, classes: Sequence[KeySummary], target: KeySummary, blocks: Sequence[Block]) -> None:
+    def __init__(
+        self,
+        classes: Sequence[KeySummary],
+        target: KeySummary,
+        blocks: Sequence[Block],
+        slack: np.ndarray | float = 0.0,
+        roughness: float = 0.0,
+    ) -> None:
+        """The last two are for classes that were aligned. M is made blind to the directions of the covariance `slack`.
+        `roughness`, from 0 to 1, is how much they have changed in shape, which no shift explains."""
         self.classes, self.target, self.blocks = classes, target, blocks
+        self.slack, self.roughness = slack, roughness
         self.n_classes, self.width = len(classes), len(target.total)
         self.class_rows = np.array([summary.count for summary in classes], float)
         self.class_samples = np.array([summary.sampled for summary in classes], float)
@@ -90,7 +100,7 @@ class Problem:
         The ridge is a part of the second moment's mean eigenvalue, and shrinks as the samples grow.
         """
         rows = float(np.median(self.class_samples)) * self.n_classes
-        return max(0.08 * (4000 / rows) ** 0.75, 1e-3)
+        return max(0.08 * (4000 / rows) ** 0.75, 1e-3, self.roughness)
 
     @cached_property
     def ridge(self) -> np.ndarray:

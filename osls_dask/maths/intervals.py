@@ -12,6 +12,7 @@ from osls_dask.maths.robust import Robust
 from osls_dask.maths.summary import mixed_covariance
 
 LEAK = 0.25  # the part of its bound that the bias from undetected excess typically reaches, in simulations
+RESHAPED = 0.04  # the error in the unknown share at full roughness, in cytometry and in distorted real data
 OVERCOUNT = 0.1  # bias hides unknown rows far more than it invents them: at most this part of the share is invented
 
 
@@ -48,6 +49,8 @@ def robust_uncertainty(problem: Problem, robust: Robust) -> Uncertainty:
     leak = LEAK * np.sqrt(unknown / robust.gain / np.append(np.full(problem.n_classes, problem.n_classes), 1))
     above = np.hypot(leak, _misfit_bias(problem, robust))
     below = np.append(above[:-1], min(above[-1], OVERCOUNT * unknown))
+    # A class that has changed in shape gives rows to its neighbours and to the unknown, or takes them.
+    deviations = np.hypot(deviations, RESHAPED * np.sqrt(problem.roughness * np.append(shares[:-1] + 0.02, 1)))
     return Uncertainty(shares, np.hypot(deviations, below), np.hypot(deviations, above))
 
 

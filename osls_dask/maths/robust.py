@@ -22,6 +22,7 @@ EVIDENCE = 3.0  # standard errors by which the top rung must find an unknown sha
 DOWN, UP = 2.0, 5.0  # standard errors that a rung's change to a share must pass to count. Bias mostly adds to a share
 NOISE_BUDGET = 0.1  # a rung is doubted when its noise passes this part of the unknown share
 TYPICAL_RUNG = 2  # rungs whose merits differ by less than this one's noise are blended
+ROUGH_THRESHOLD, ROUGH_GAIN = 1.8, 10.0  # at a roughness of 1
 CLOSED_RIDGES = (1, 10, 100)  # multiples of the kernel's ridge to choose among
 
 
@@ -37,7 +38,7 @@ class _Excess(NamedTuple):
         known = mixed_second_moment(fold.fitting, shares)
         # A target too small to split would be applied to its own excess, and would cancel itself.
         excess = fold.target_second_moment - known if is_split(problem.target, 1) else np.zeros_like(known)
-        values, vectors = linalg.eigh(excess, known + FLOOR * fold.even_second_moment + problem.ridge)
+        values, vectors = linalg.eigh(excess, known + FLOOR * fold.even_second_moment + problem.ridge + problem.slack)
         return cls(values, vectors, vectors.T @ fold.fitting_means)
 
     def weighted(self, threshold: float, gain: float) -> np.ndarray:
@@ -67,6 +68,9 @@ class RobustWeighting:
             [np.diag(problem.ridge) @ (e.vectors**2).sum(axis=1) for e in self._excess]
         )
         self._thresholds = np.array(LADDER) * (max(directions, 1) / self._gain) ** 0.5
+        # A class that has changed in shape has an excess of its own, which must not be taken for unknown rows.
+        self._thresholds = np.maximum(self._thresholds, ROUGH_THRESHOLD * problem.roughness**0.5)
+        self._gain = 1 / (1 / self._gain + problem.roughness / ROUGH_GAIN)
         self._first = first
 
     def open_set(self) -> Robust:

@@ -1,4 +1,4 @@
-"""The centre and scale of each column, from the pilot."""
+"""The centre, scale and spread of each column, from the pilot."""
 
 import numpy as np
 
@@ -9,6 +9,12 @@ def robust_scaling(rows: np.ndarray) -> Scaling:
     """The median, and the standard deviation once wild values are pulled in to near the others."""
     centre = np.quantile(rows, 0.5, axis=0, method="lower")
     return Scaling(centre, np.array([_scale(column, middle) for column, middle in zip(rows.T, centre, strict=True)]))
+
+
+def class_spread(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each standardised column's deviation within a class."""
+    rows = np.clip(rows, -10, 10)
+    return np.sqrt(np.mean([rows[classes == index].var(axis=0) for index in np.unique(classes)], axis=0))
 
 
 def _scale(column: np.ndarray, centre: float) -> float:

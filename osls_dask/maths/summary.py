@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
 
 import numpy as np
+
+from osls_dask.maths.profiles import NO_PROFILE, mixed_profile
 
 
 @cache
@@ -37,6 +39,7 @@ class Moments:
     count: float  # after a merge of samples drawn at different rates, the equal rows that they are worth
     mean: np.ndarray  # (D,)
     covariance: np.ndarray  # packed; divided by the count, not by the count less 1
+    profile: np.ndarray = field(default_factory=NO_PROFILE.copy)  # of the same rows' columns
 
     @classmethod
     def empty(cls, width: int) -> Self:
@@ -56,15 +59,14 @@ class Moments:
         """Of the first features alone."""
         kept = np.zeros((len(self.mean),) * 2, bool)
         kept[:width, :width] = True
-        return type(self)(self.count, self.mean[:width], self.covariance[pack(kept)])
+        return replace(self, mean=self.mean[:width], covariance=self.covariance[pack(kept)])
 
     def with_constant(self) -> Self:
-        return type(self)(
-            self.count, np.append(self.mean, 1), pack(np.pad(unpack(self.covariance, len(self.mean)), (0, 1)))
-        )
+        covariance = pack(np.pad(unpack(self.covariance, len(self.mean)), (0, 1)))
+        return replace(self, mean=np.append(self.mean, 1), covariance=covariance)
 
     def __sizeof__(self) -> int:
-        return self.mean.nbytes + self.covariance.nbytes
+        return self.mean.nbytes + self.covariance.nbytes + self.profile.nbytes
 
     def __add__(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together, by Chan's update."""
@@ -81,7 +83,8 @@ class Moments:
         covariance = pack(np.outer(step, part * (1 - part) * step))
         covariance += (1 - part) * self.covariance
         covariance += part * other.covariance
-        return Moments(count, self.mean + part * step, covariance)
+        profile = mixed_profile([self.profile, other.profile], [1 - part, part])
+        return Moments(count, self.mean + part * step, covariance, profile)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +138,10 @@ class KeySummary:
     @property
     def mean(self) -> np.ndarray:
         return self.total / self.count
+
+    @property
+    def profile(self) -> np.ndarray:
+        return mixed_profile([sample.profile for sample in self.samples], [sample.count for sample in self.samples])
 
     @property
     def sampled(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from osls_dask.errors import listing
+from osls_dask.maths.blocks import Block
 from osls_dask.maths.confusion import Confusion
 from osls_dask.maths.folds import LEAST_CLASS_SAMPLE, Problem, is_split
 
@@ -68,6 +69,21 @@ UNEXPLAINED_MISFIT = Notice(
     "The target differs from the known classes by more than chance, yet no clear unknown share was found. The classes "
     "may have changed since the source was collected, or new rows may resemble a known class. Label a recent sample.",
 )
+
+
+CANNOT_ALIGN = Notice(
+    "cannot-align",
+    "align is 'on', but only Fourier features can be moved, so nothing was aligned. Fit with the default kernel.",
+)
+
+
+def set_aside(blocks: Sequence[Block]) -> Iterator[Notice]:
+    if blocks:
+        yield Notice(
+            "features-set-aside",
+            f"The {' and '.join(block.kind for block in blocks)} features cannot be moved with the classes, so the "
+            "kernel's were used alone. To keep them, set align to 'off', or fit on rows more like these.",
+        )
 
 
 def weighting_biased(weighting: str, gap: float) -> Notice:

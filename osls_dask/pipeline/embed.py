@@ -1,11 +1,12 @@
 """The tasks that run the feature map: over every row for the sums, and over the samples for the moments."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from osls_dask.backends.base import Backend
 from osls_dask.backends.devices import gpu_failures, open_backend
 from osls_dask.backends.rows import sort_by_key, standardise_column, standardise_lists
 from osls_dask.errors import InputError
@@ -13,6 +14,8 @@ from osls_dask.lake.columns import Column
 from osls_dask.lake.piece import Batch, Key, Keying, Piece, batch_rows
 from osls_dask.maths.blocks import CLIP, ScoresBlock
 from osls_dask.maths.feature_map import FeatureMap
+from osls_dask.maths.profiles import profile_of
+from osls_dask.maths.summary import Moments
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.sampling import Sampler, keys_of
 from osls_dask.pipeline.tally import Samples, Tally, join_samples, merge_tallies
@@ -43,9 +46,13 @@ def embed_chunk(sweep: Sweep, meter: Meter, pieces: Sequence[Piece]) -> Tally:
 
 def take_moments(feature_map: FeatureMap, device: str, parts: Sequence[Tally]) -> Tally:
     backend, tally = open_backend(feature_map, device), merge_tallies(parts)
-    tally.add_moments((slot, backend.moments(rows)) for slot, rows in tally.samples.items())
+    tally.add_moments((slot, _moments(backend, rows)) for slot, rows in tally.samples.items())
     tally.samples = {}
     return tally
+
+
+def _moments(backend: Backend, rows: np.ndarray) -> Moments:
+    return replace(backend.moments(rows), profile=profile_of(rows))
 
 
 class _Embedder:
@@ -156,7 +163,7 @@ class _Embedder:
         routed = {}
         for slot, indices in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
             if self.sweep.in_place[slot // 2]:
-                self.tally.add_moments([(slot, self.backend.moments(rows.take(indices, axis=1)))])
+                self.tally.add_moments([(slot, _moments(self.backend, rows.take(indices, axis=1)))])
             else:
                 routed[slot] = rows.take(indices, axis=1)
         self.samples.append(routed)

@@ -12,6 +12,7 @@ from osls_dask.lake.columns import Column, check_columns
 from osls_dask.lake.dataset import Dataset
 from osls_dask.maths.design import design_feature_map, least_width, sets_rows_aside
 from osls_dask.maths.feature_map import FeatureMap, check_room
+from osls_dask.maths.scaling import class_spread
 from osls_dask.maths.warnings import Notice
 from osls_dask.model import contents_of
 from osls_dask.options import FitOptions, PassOptions
@@ -76,10 +77,11 @@ def fit_model(runner: Runner, source: Source, options: FitOptions) -> ModelConte
         runner.each("check-gpu", _check_device, [[options.device]])
     census = count_labels(runner, data, label, checkpoint)
     if like:
-        feature_map, aside, warnings = like.feature_map, None, [w for w in like.warnings if w.code == SUSPECT_COLUMNS]
+        feature_map, spread, aside = like.feature_map, like.spread, None
+        warnings = [warning for warning in like.warnings if warning.code == SUSPECT_COLUMNS]
         feature_map.check_room_for(len(census.keys))
     else:
-        feature_map, aside, warnings = _design(runner, source, census, options)
+        feature_map, spread, aside, warnings = _design(runner, source, census, options)
     check_memory(runner.capacity, len(census.keys), feature_map.width)
     checkpoint = checkpoint.of(feature_map)
     found = summarise(Job(runner, data, census, columns, feature_map, settings["seed"], options, checkpoint, aside))
@@ -94,6 +96,7 @@ def fit_model(runner: Runner, source: Source, options: FitOptions) -> ModelConte
         label=label,
         columns=columns,
         feature_map=feature_map,
+        spread=spread,
         classes=classes,
         rows_unlabelled=data.rows - int(census.totals.sum()),
         warnings=[*warnings, *uneven_missing(census.keys, census.totals - dropped, dropped), *found.warnings],
@@ -104,8 +107,8 @@ def fit_model(runner: Runner, source: Source, options: FitOptions) -> ModelConte
 
 def _design(
     runner: Runner, source: Source, census: Census, options: FitOptions
-) -> tuple[FeatureMap, Sampler | None, list[Notice]]:
-    """The feature map, what finds the rows that shaped it, and the doubts about its columns."""
+) -> tuple[FeatureMap, np.ndarray, Sampler | None, list[Notice]]:
+    """The feature map, its columns' spread, what finds the rows that shaped it, and the doubts about its columns."""
     data, columns = source.data, source.columns
     features = columns[: len(columns) - len(options.score_columns or ())]
     n_inputs, n_scores = (sum(column.width for column in part) for part in (features, columns[len(features) :]))
@@ -118,7 +121,8 @@ def _design(
     if options.columns is None:
         warnings += suspect_columns(find_suspects(features, pilot.rows, data.rows))
         warnings += numbers_as_text(data.disguised - {source.label})
-    return design_feature_map(pilot.rows, pilot.classes, options, pilot.set_aside, n_scores), aside, warnings
+    feature_map = design_feature_map(pilot.rows, pilot.classes, options, pilot.set_aside, n_scores)
+    return feature_map, class_spread(feature_map.scaling(pilot.rows), pilot.classes), aside, warnings
 
 
 def _check_device(part: Sequence[str]) -> None:

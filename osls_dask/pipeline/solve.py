@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from osls_dask.backends.threads import one_blas_thread
-from osls_dask.lake.columns import Column
+from osls_dask.lake.columns import Column, input_names
 from osls_dask.lake.labels import Label
 from osls_dask.maths.estimate import estimate_shares
 from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import KeySummary
 from osls_dask.options import EstimateOptions
+from osls_dask.pipeline.drift import Units, change_warnings
 from osls_dask.pipeline.notices import group_missing
 from osls_dask.pipeline.progress import Meter
 from osls_dask.pipeline.tally import Tally
@@ -26,18 +29,24 @@ class Solver:
     classes: Sequence[KeySummary]
     columns: Sequence[Column]
     feature_map: FeatureMap
+    spread: np.ndarray
     options: EstimateOptions
 
     @classmethod
     def of(cls, model: ModelContents, options: EstimateOptions) -> Self:
         feature_map = model.feature_map if options.closed_set else model.feature_map.for_open_set()
-        return cls(model.labels, model.summaries, model.columns, feature_map, options)
+        return cls(model.labels, model.summaries, model.columns, feature_map, model.spread, options)
 
     def solve(self, reading: Reading) -> GroupEstimate:
-        summary, estimate = reading.summary, None
+        summary, estimate, changes = reading.summary, None, None
         if summary and summary.sampled:
             target = summary.leading(self.feature_map.width)
-            estimate = estimate_shares(self.labels, self.classes, target, self.feature_map.blocks, self.options)
+            blocks, units = (
+                self.feature_map.blocks,
+                Units(input_names(self.columns), self.feature_map.scaling, self.spread),
+            )
+            estimate = estimate_shares(self.labels, self.classes, target, blocks, self.spread, self.options)
+            changes = units.describe(self.labels, estimate.changes)
         missing = zip(self.columns, reading.missing.tolist(), strict=True)
         diagnostics = {
             "missing_by_column": {column.name: rows for column, rows in missing if rows},
@@ -45,7 +54,8 @@ class Solver:
             "rows_resumed": reading.resumed,
         }
         warnings = list(group_missing(reading.rows, reading.dropped, estimate is not None, self.options.max_missing))
-        return GroupEstimate({}, reading.rows, reading.dropped, estimate, diagnostics, warnings)
+        warnings += change_warnings(changes) if changes else []
+        return GroupEstimate({}, reading.rows, reading.dropped, estimate, changes, diagnostics, warnings)
 
     def __sizeof__(self) -> int:
         return sum(summary.__sizeof__() for summary in self.classes)

@@ -15,6 +15,7 @@ from osls_dask.store.archive import Archive
 
 COUNTERS = ("counts", "on_gpu", "resumed", "dropped", "set_aside", "missing")
 ADDED = (*COUNTERS, "sums")
+MOMENTS = ("mean", "covariance", "profile")
 Samples = dict[int, np.ndarray]  # for each slot, its standardised (d, n) rows in the order of their positions
 
 
@@ -43,7 +44,7 @@ class Tally:
         arrays = {name: getattr(self, name) for name in ("keys", *ADDED)}
         arrays |= {f"samples/{slot}": rows for slot, rows in self.samples.items()}
         for slot, moments in self.moments.items():
-            arrays |= {f"mean/{slot}": moments.mean, f"covariance/{slot}": moments.covariance}
+            arrays |= {f"{name}/{slot}": getattr(moments, name) for name in MOMENTS}
         return {"samples": list(self.samples), "moments": [(s, m.count) for s, m in self.moments.items()]}, arrays
 
     @classmethod
@@ -53,7 +54,7 @@ class Tally:
         tally.resumed = tally.counts.copy()
         tally.samples = {slot: archive.array(f"samples/{slot}").astype(np.float32) for slot in manifest["samples"]}
         for slot, count in manifest["moments"]:
-            tally.moments[slot] = Moments(count, archive.array(f"mean/{slot}"), archive.array(f"covariance/{slot}"))
+            tally.moments[slot] = Moments(count, *(archive.array(f"{name}/{slot}") for name in MOMENTS))
         return tally
 
     def add_moments(self, more: Iterable[tuple[int, Moments]]) -> None:

@@ -65,7 +65,8 @@ def warnings_html(entries: Sequence[phrases.Entry]) -> list[Markup]:
 
 def result_html(result: Mapping[str, Any]) -> str:
     shares = shares_html(result, NOTEBOOK_ROWS, NOTEBOOK_CLASSES, "to_frame()")
-    return str(fragment(tag("p", phrases.heading(result)), *shares, *warnings_html(result["estimates"])))
+    changes = tag("p", phrases.changes_line(result["estimates"]))
+    return str(fragment(tag("p", phrases.heading(result)), *shares, changes, *warnings_html(result["estimates"])))
 
 
 def shares_html(result: Mapping[str, Any], most_groups: int, most_classes: int, whole: str) -> list[Markup]:

@@ -1,13 +1,13 @@
 """The report: one page that loads nothing and runs no script."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
 from osls_dask.report import phrases
-from osls_dask.report.html import facts_table, fragment, shares_html, tag, warnings_html
+from osls_dask.report.html import facts_table, fragment, row, shares_html, table, tag, warnings_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,15 +56,33 @@ def result_page(result: Mapping[str, Any]) -> bytes:
     warnings = warnings_html(result["estimates"]) or [tag("p", "None.")]
     return page(
         "What the target is made of",
-        tag("p", _finding(result)),
+        tag("p", _finding(result), " ", phrases.changes_line(result["estimates"])),
         tag("p", phrases.heading(result), kind="note"),
         picture(plot_result(result, managed=False), "The shares of the table below"),
         tag("h2", "Warnings"),
         *warnings,
         tag("h2", "Shares"),
         *shares_html(result, PAGE_GROUPS, PAGE_CLASSES, "a CSV or JSON result"),
+        *_moves_html(result["estimates"]),
         *settings_html(result["settings"]),
     )
+
+
+def _moves_html(entries: Sequence[phrases.Entry]) -> list[Markup]:
+    rows = [
+        row(
+            ": ".join(filter(None, [phrases.group_name(entry["group"]), str(move["label"])])),
+            f"{move['distance']:.2f}",
+            ", ".join(f"{part['column']} {part['shift']:+.3g}" for part in move["columns"][:4]),
+        )
+        for entry in entries
+        for move in (entry["changes"]["moves"] if entry["changes"] else [])
+    ]
+    headings = ["Class", "Distance, in deviations within a class", "Largest shifts, in the columns' own units"]
+    notes = [tag("p", f"The first {PAGE_GROUPS:,}; a JSON result has them all.", kind="note")] * (
+        len(rows) > PAGE_GROUPS
+    )
+    return [tag("h2", "How the classes moved"), table(headings, rows[:PAGE_GROUPS]), *notes] if rows else []
 
 
 def _finding(result: Mapping[str, Any]) -> Markup:

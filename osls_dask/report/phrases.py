@@ -70,6 +70,15 @@ def heading(result: Mapping[str, Any]) -> str:
     )
 
 
+def changes_line(entries: Sequence[Entry]) -> str:
+    """The three ways in which a target can differ from the source."""
+    sayings = {"mix_changed": "the mix changed", "something_new": "something new appeared"}
+    sayings["features_moved"] = "the features moved"
+    counts = {text: sum(bool(e["changes"] and e["changes"][key]) for e in entries) for key, text in sayings.items()}
+    found = [text + f" in {count:,} of the groups" * (len(entries) > 1) for text, count in counts.items() if count]
+    return f"Against the source: {'; '.join(found) or 'no clear change'}."
+
+
 def _missing(by_column: Mapping[str, int]) -> str:
     worst = sorted((name for name in by_column if by_column[name]), key=lambda name: -by_column[name])
     return ", ".join([*(f"{name!r} in {by_column[name]:,}" for name in worst[:5]), *["..."] * (len(worst) > 5)])

@@ -26,6 +26,7 @@ class GroupEstimate:
     rows: int
     rows_dropped: int
     estimate: Estimate | None  # None if no row was usable
+    changes: dict[str, Any] | None
     # About the reading; the estimate has its own of both.
     diagnostics: dict[str, Any]
     warnings: Sequence[Notice]
@@ -86,6 +87,7 @@ class Result:
             "rows_dropped": group.rows_dropped,
             "classes": [{"label": label, **part} for label, part in zip(self._labels, known, strict=True)],
             "unknown": unknown,
+            "changes": copy.deepcopy(group.changes),
             "diagnostics": {
                 **{name: _strict(value) for name, value in (estimate.diagnostics if estimate else {}).items()},
                 **copy.deepcopy(group.diagnostics),

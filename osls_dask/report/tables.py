@@ -43,7 +43,8 @@ def warning_views(entries: Sequence[Entry]) -> list[Text]:
 def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = None) -> RenderableType:
     """`result` is Result.to_dict(); `truth` is a generated lake's truth.json."""
     table = _GroupsTable(result) if result["settings"]["by"] else _shares_table(result, truth)
-    return Group(plain(phrases.heading(result)), Text(), table, *warning_views(result["estimates"]))
+    changes = plain(phrases.changes_line(result["estimates"]))
+    return Group(plain(phrases.heading(result)), Text(), table, Text(), changes, *warning_views(result["estimates"]))
 
 
 def _shares_table(result: Mapping[str, Any], truth: Mapping[str, Any] | None) -> Table:

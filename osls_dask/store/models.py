@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from osls_dask.lake.columns import Column
 from osls_dask.lake.labels import Label
 from osls_dask.lake.location import Location, PathLike
@@ -29,6 +31,7 @@ class ModelContents:
     label: str
     columns: tuple[Column, ...]
     feature_map: FeatureMap
+    spread: np.ndarray  # (d,): the standardised columns' deviation within a class
     classes: dict[Label, Reading]  # in order; each has a summary
     rows_unlabelled: int
     warnings: list[Notice]
@@ -58,6 +61,7 @@ class ModelContents:
 
 def write_model(model: ModelContents, path: PathLike) -> None:
     arrays = {f"scaling/{name}": array for name, array in arrays_of(model.feature_map.scaling).items()}
+    arrays["spread"] = model.spread
     for i, block in enumerate(model.feature_map.blocks):
         arrays |= {f"blocks/{i}/{name}": array for name, array in arrays_of(block).items()}
     for i, reading in enumerate(model.classes.values()):
@@ -85,8 +89,9 @@ def parse_model(archive: Archive) -> ModelContents:
     }
     if not all(reading.summary and reading.summary.sampled for reading in classes.values()):
         raise ValueError("a class has no rows")
+    spread = archive.array("spread", (feature_map.n_inputs,))
     own = {"label": manifest["label"], "rows_unlabelled": manifest["rows_unlabelled"]}
-    return ModelContents(feature_map=feature_map, classes=classes, **own, **shared)
+    return ModelContents(feature_map=feature_map, spread=spread, classes=classes, **own, **shared)
 
 
 def _read_feature_map(archive: Archive, n_inputs: int) -> FeatureMap:

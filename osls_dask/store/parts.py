@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from osls_dask.lake.columns import Column
+from osls_dask.maths.profiles import POINTS
 from osls_dask.maths.summary import KeySummary, Moments, packed_size
 from osls_dask.maths.warnings import Notice
 from osls_dask.store.archive import Archive
@@ -94,6 +95,7 @@ class Reading:
         arrays = {f"{folder}/total": self.summary.total, f"{folder}/held_out": self.summary.held_out}
         for half, sample in zip("ab", self.summary.samples, strict=True):
             arrays |= {f"{folder}/{half}/mean": sample.mean, f"{folder}/{half}/covariance": sample.covariance}
+            arrays[f"{folder}/{half}/profile"] = sample.profile
         return arrays
 
     @classmethod
@@ -120,8 +122,10 @@ def _read_summary(archive: Archive, folder: str, entry: dict[str, Any], width: i
     def array(name: str, *shape: int) -> np.ndarray:
         return archive.array(f"{folder}/{name}", shape)
 
-    a, b = (
-        Moments(count, array(f"{half}/mean", width), array(f"{half}/covariance", packed_size(width)))
-        for half, count in zip("ab", counts, strict=True)
-    )
+    def sample(half: str, count: float) -> Moments:
+        n_inputs = sum(column["length"] or 1 for column in archive.manifest["columns"])
+        mean, covariance = array(f"{half}/mean", width), array(f"{half}/covariance", packed_size(width))
+        return Moments(count, mean, covariance, array(f"{half}/profile", n_inputs if count else 0, POINTS))
+
+    a, b = map(sample, "ab", counts)
     return KeySummary(rows, array("total", width), (a, b), array("held_out", 2, width), balance)

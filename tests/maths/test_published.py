@@ -52,7 +52,12 @@ def solve(embedded, **options):
     source, target = embedded
     summaries = [oracle.summary(values) for values in source]
     return estimate_shares(
-        "abc", summaries, oracle.summary(target), [FourierBlock(np.zeros((1, 8, 3)))], EstimateOptions(**options)
+        "abc",
+        summaries,
+        oracle.summary(target),
+        [FourierBlock(np.zeros((1, 8, 3)))],
+        np.ones(3),
+        EstimateOptions(align="off", **options),
     )
 
 

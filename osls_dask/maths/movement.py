@@ -1,0 +1,152 @@
+"""How far each class has moved, from summaries alone.
+
+Moving every row by t turns each (cos, sin) pair of the Fourier features by the angle ω·t, so the summary of a moved
+class is known exactly. Shifts are in *spreads*: each column's standard deviation within a class.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from osls_dask.maths.folds import Problem
+from osls_dask.maths.solver import solve_shares
+from osls_dask.maths.summary import KeySummary, Moments, pack, unpack
+
+# A class's shift is one that all share, plus its own. These are the prior variances of each, against the misfit.
+SHARED, OWN = 2000.0, 500.0
+LIMIT = 2.5  # spreads by which a class may move away from the others, beyond how much those scatter
+SHARED_LIMIT = 3.0  # for all together, times the root of their effective number
+APART, STAYED = 1.5, 0.25  # a class has not moved if this part of its rows is still there, this far from the rest
+RIDGE, FLOOR = 3.0, 0.1  # of the misfit's metric
+BLURS = (3.0, 0.5, 0.0)  # coarse features see far, and fine ones sharply
+MOST_STEPS, SETTLED = 5, 0.03  # for each blur; and the mean step of the rows, in spreads, at which it ends
+
+
+class Movement(NamedTuple):
+    shifts: np.ndarray  # (c, d)
+    shares: np.ndarray  # (c,), rough
+    misfit: float  # the squared distance from the target to the classes as they were. Unknown rows add their share
+    removed: float  # of that, by the shifts
+
+
+def turned(features: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """The first axis holds the cosines and then the sines, and `angles` broadcasts against either half."""
+    cosines, sines = np.split(features, 2)
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.concatenate([cos * cosines - sin * sines, sin * cosines + cos * sines])
+
+
+def moved(summary: KeySummary, angles: np.ndarray) -> KeySummary:
+    def turn(sample: Moments) -> Moments:
+        half_turned = turned(unpack(sample.covariance, len(sample.mean)), angles[:, None])
+        covariance = pack(turned(half_turned.T, angles[:, None]))
+        return replace(sample, mean=turned(sample.mean, angles), covariance=covariance)
+
+    a, b = map(turn, summary.samples)
+    held_out = turned(summary.held_out.T, angles[:, None]).T
+    return KeySummary(summary.count, turned(summary.total, angles), (a, b), held_out, summary.balance)
+
+
+class MovementSearch:
+    """Gauss-Newton on the shifts and the shares. Each step is solved among the D features, not the c × d shifts.
+
+    The misfit is measured against the target's own second moment, in which no unknown rows can weigh much.
+    """
+
+    def __init__(self, problem: Problem, rates: np.ndarray) -> None:
+        """`rates` is (D/2, d): the frequencies, in radians per spread."""
+        self._means, self._goal, self._rates = problem.means, problem.target.mean, rates
+        self._both = np.vstack([rates, rates])
+        self._gram = self._both @ self._both.T
+        second = np.mean([f.target_second_moment + FLOOR * f.even_second_moment for f in problem.folds], axis=0)
+        self._metric = second + RIDGE / problem.width * np.eye(problem.width)
+        self._gradients = _quarter_turn(_quarter_turn(second).T) * self._gram  # E ∇φ ∇φᵀ
+
+    def find(self) -> Movement:
+        factor = linalg.cholesky(self._metric, lower=True)
+        first, before, _ = _fit(factor, self._means, self._goal)
+        free, unmoved = np.ones(len(first), bool), np.zeros((len(first), self._rates.shape[1]))
+        shifts, shares = self._descend(self._means, free, unmoved, first)
+        while True:
+            # A class that has found something else is held where the others went, not as far as it may go.
+            common, scatter = _of_the_others(shifts, shares * free)
+            away = np.linalg.norm(shifts - common, axis=1) * free
+            if not ((strays := away > LIMIT + scatter).any() or (strays := self._stayed(shifts, shares, free)).any()):
+                break
+            free &= ~strays
+            held = _of_the_others(shifts, shares * free)[0] * ~free[:, None]
+            shifts, shares = self._descend(self._means, free, held, first)
+        shares, after, _ = _fit(factor, turned(self._means, self._rates @ shifts.T), self._goal)
+        mix = shares / max(shares.sum(), 1e-9)
+        if np.linalg.norm(mix @ shifts) * np.linalg.norm(mix) > SHARED_LIMIT or not after < before:
+            return Movement(unmoved, first, before, 0)
+        return Movement(shifts, shares, before, before - after)
+
+    def slack(self, movement: Movement) -> np.ndarray:
+        """The (D, D) covariance of the target's mean, if each class were to move by a further random spread."""
+        slopes = _quarter_turn(turned(self._means, self._rates @ movement.shifts.T)) * movement.shares
+        return (slopes @ slopes.T) * self._gram
+
+    def _stayed(self, shifts: np.ndarray, shares: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """Which classes were only drawn to new rows beside them. Each is given a twin, held where the others went."""
+        common, scatter = _of_the_others(shifts, shares * free)
+        suspects = np.flatnonzero(free & (np.linalg.norm(shifts - common, axis=1) > APART / 4) & (shares > 0))
+        stayed = np.zeros(len(free), bool)
+        if len(suspects):
+            means = np.column_stack([self._means, self._means[:, suspects]])
+            moving, halves = np.append(free, stayed[suspects]), np.append(shares, shares[suspects] / 2)
+            halves[suspects] /= 2
+            ends, parts = self._descend(means, moving, np.vstack([shifts, common[suspects]]), halves, [0.0] * 2)
+            apart = np.linalg.norm((ends[: len(free)] - common)[suspects], axis=1) > APART + scatter[suspects]
+            here, gone = parts[len(free) :], parts[suspects]
+            stayed[suspects] = apart & (here > STAYED * (here + gone))
+        return stayed
+
+    def _descend(
+        self,
+        means: np.ndarray,
+        free: np.ndarray,
+        shifts: np.ndarray,
+        shares: np.ndarray,
+        blurs: Sequence[float] = BLURS,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The shifts and the shares, from this start."""
+        prior = np.outer(free, free) * (SHARED + OWN * np.eye(len(free)))
+        for blur in blurs:
+            metric = self._metric + blur * self._gradients
+            for _ in range(MOST_STEPS):
+                now = turned(means, angles := self._rates @ shifts.T)
+                slopes = _quarter_turn(now) * shares * free
+                goal = self._goal + (slopes * np.vstack([angles, angles])).sum(axis=1)
+                covariance = metric + (slopes @ prior @ slopes.T) * self._gram
+                shares, _, pull = _fit(linalg.cholesky(covariance, lower=True, check_finite=False), now, goal)
+                step = (prior @ (slopes.T * pull) @ self._both - shifts) * free[:, None]
+                shifts = shifts + step
+                if np.linalg.norm(step, axis=1) @ shares < SETTLED:
+                    break
+        return shifts, shares
+
+
+def _of_the_others(shifts: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, the mean shift of the other classes' rows, and their root mean square distance from it."""
+    weights = shares * (1 - np.eye(len(shares)))
+    weights /= weights.sum(axis=1, keepdims=True) + 1e-3
+    mean = weights @ shifts
+    return mean, np.sqrt(np.maximum(weights @ (shifts**2).sum(axis=1) - (mean**2).sum(axis=1), 0))
+
+
+def _quarter_turn(features: np.ndarray) -> np.ndarray:
+    cosines, sines = np.split(features, 2)
+    return np.concatenate([-sines, cosines])
+
+
+def _fit(factor: np.ndarray, means: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """For the covariance C = factor factorᵀ and the residual r: the shares, rᵀ C⁻¹ r and C⁻¹ r."""
+    whitened = linalg.solve_triangular(factor, np.column_stack([means, goal]), lower=True, check_finite=False)
+    shares = solve_shares(whitened[:, :-1], whitened[:, -1], closed_set=False)
+    residual = whitened[:, -1] - whitened[:, :-1] @ shares
+    pull = linalg.solve_triangular(factor, residual, lower=True, trans="T", check_finite=False)
+    return shares, float(residual @ residual), pull
