@@ -18,6 +18,7 @@ from osls_dask.maths.summary import KeySummary, Moments, pack, unpack
 # A class's shift is one that all share, plus its own. These are the prior variances of each, against the misfit.
 SHARED, OWN = 2000.0, 500.0
 LIMIT = 2.5  # spreads by which a class may move away from the others, beyond how much those scatter
+MOST_SCATTER = 0.75  # or classes that all stray would excuse each other
 SHARED_LIMIT = 3.0  # for all together, times the root of their effective number
 APART, STAYED = 1.5, 0.25  # a class has not moved if this part of its rows is still there, this far from the rest
 RIDGE, FLOOR = 3.0, 0.1  # of the misfit's metric
@@ -135,7 +136,7 @@ def _of_the_others(shifts: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, 
     weights = shares * (1 - np.eye(len(shares)))
     weights /= weights.sum(axis=1, keepdims=True) + 1e-3
     mean = weights @ shifts
-    return mean, np.sqrt(np.maximum(weights @ (shifts**2).sum(axis=1) - (mean**2).sum(axis=1), 0))
+    return mean, np.sqrt(np.clip(weights @ (shifts**2).sum(axis=1) - (mean**2).sum(axis=1), 0, MOST_SCATTER**2))
 
 
 def _quarter_turn(features: np.ndarray) -> np.ndarray:
