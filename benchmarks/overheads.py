@@ -33,7 +33,7 @@ def planning(client: Client, model: ModelContents, rows: pd.DataFrame, root: Pat
             rows.to_parquet(original := root / f"_{number}")
         os.link(original, root / f"part-{number:06}-{uuid.uuid4()}.c000.snappy.parquet")
     runner, started = Runner.on(client), time.perf_counter()
-    target = open_rows(runner, root, model.columns, "label")
+    target = open_rows(runner, root, model)
     opened = time.perf_counter()
     # Ten files a task: the 10,000 tasks that the largest jobs get.
     job = target_job(runner, model, model.feature_map, target, EstimateOptions(chunk_rows=10 * len(rows)))

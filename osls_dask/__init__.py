@@ -10,39 +10,49 @@ from osls_dask.errors import InputError
 from osls_dask.version import __version__
 
 if TYPE_CHECKING:
-    from osls_dask.api import estimate, fit, load, merge, mmd, summarize
+    from osls_dask.api import estimate, explain, fit, load, merge, mmd, summarize, validate
     from osls_dask.estimator import Quantifier
     from osls_dask.model import Model
+    from osls_dask.report.explanation import Explanation
     from osls_dask.report.result import Result
+    from osls_dask.report.validation import Validation
     from osls_dask.summary import Summary
 
 __all__ = [
+    "Explanation",
     "InputError",
     "Model",
     "Quantifier",
     "Result",
     "Summary",
+    "Validation",
     "__version__",
     "estimate",
+    "explain",
     "fit",
     "load",
     "merge",
     "mmd",
     "summarize",
+    "validate",
 ]
 
 # Imported on first use, so that `osls --help` does not wait for Dask, Numba and scikit-learn.
 _HOMES = {
+    "Explanation": "report.explanation",
     "Model": "model",
     "Quantifier": "estimator",
     "Result": "report.result",
     "Summary": "summary",
+    "Validation": "report.validation",
     "estimate": "api",
+    "explain": "api",
     "fit": "api",
     "load": "api",
     "merge": "api",
     "mmd": "api",
     "summarize": "api",
+    "validate": "api",
 }
 
 

@@ -11,15 +11,19 @@ from osls_dask.lake.arrays import as_matrix, named
 from osls_dask.lake.listing import are_paths
 from osls_dask.lake.location import PathLike
 from osls_dask.model import Model, contents_of
-from osls_dask.options import EstimateOptions, FitOptions, KernelOptions, TargetOptions
+from osls_dask.options import EstimateOptions, ExplainOptions, FitOptions, KernelOptions, TargetOptions
 from osls_dask.pipeline.estimate import estimate_target
+from osls_dask.pipeline.explain import explain_target
 from osls_dask.pipeline.fit import fit_model, open_source
 from osls_dask.pipeline.merge import merge_contents
 from osls_dask.pipeline.mmd import measure_mmd
 from osls_dask.pipeline.runner import Runner
 from osls_dask.pipeline.targets import named_contents, open_rows, open_target, summarise_target, wrapped
+from osls_dask.pipeline.validate import validate_source
+from osls_dask.report.explanation import Explanation
 from osls_dask.report.notebook import NotebookProgress, in_notebook
 from osls_dask.report.result import Result
+from osls_dask.report.validation import Validation
 from osls_dask.store import Contents, read_file
 from osls_dask.summary import Summary
 
@@ -94,7 +98,7 @@ def summarize(model: Model | PathLike, target: Any, *, client: "Client | None" =
         If the data or an option cannot be used.
     """
     chosen, runner, contents = TargetOptions.parse(options), _runner(client), contents_of(model)
-    rows = open_rows(runner, target, contents.columns, contents.label, chosen.by)
+    rows = open_rows(runner, target, contents, chosen.by)
     summary = summarise_target(runner, contents, rows, chosen)
     warn_of(summary)
     return Summary(summary)
@@ -117,6 +121,47 @@ def merge(parts: Iterable[Summary | Model | PathLike]) -> Any:
     merged = merge_contents(named_contents(list(parts) if listed else [parts]))
     warn_of(merged)
     return wrapped(merged)
+
+
+def validate(source: Any, label: str, *, client: "Client | None" = None, **options: Any) -> Validation:
+    """Test the estimates on a bounded sample of a labelled source: at shifted shares, and with classes left out.
+
+    Parameters
+    ----------
+    source, label, client
+        As for `fit`.
+    **options
+        Those of `fit` and `estimate`, but for `checkpoint`. `by` names the batches, each of which is left out in turn.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    """
+    fitting, estimating = FitOptions.parse(options, EstimateOptions), EstimateOptions.pick(options)
+    runner = _runner(client)
+    opened = open_source(runner, source, label, fitting, by=estimating.by or ())
+    return validate_source(runner, opened, fitting, estimating)
+
+
+def explain(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> Explanation:
+    """Find a varied set of the target's rows that are most likely to be unknown, and the columns that set them apart.
+
+    Parameters
+    ----------
+    model, target, client
+        As for `estimate`, but the target is rows.
+    **options
+        `keep`, `top`, `align`, `covariance_rows`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for
+        `osls explain`.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    """
+    chosen, runner, contents = ExplainOptions.parse(options), _runner(client), contents_of(model)
+    return explain_target(runner, contents, open_rows(runner, target, contents, keep=chosen.keep), chosen)
 
 
 def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> float:

@@ -17,6 +17,7 @@ MAX_DEGREE = 6  # a row clipped in every column must still have a finite covaria
 MAX_FEATURES = 8192
 MAX_CLASSES = 1000
 MAX_GROUPS = 100_000
+MAX_TOP = 100_000
 MAX_INPUTS = 16_384  # numbers a row, counting each element of a list column
 
 
@@ -30,11 +31,12 @@ class Options:
     """Values are checked on construction, and stored as plain Python types so that they fit in JSON."""
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
-        names = [entry.name for entry in fields(cls)]
+    def parse(cls, given: Mapping[str, Any], *others: type["Options"]) -> Self:
+        """Names that neither this stage nor the others know are refused."""
+        names = list({entry.name: None for stage in (cls, *others) for entry in fields(stage)})
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"There is no option {listing(unknown)} here. The options are {listing(names, 99)}.")
-        return cls(**given)
+        return cls.pick(given)
 
     @classmethod
     def pick(cls, given: Mapping[str, Any]) -> Self:
@@ -185,7 +187,32 @@ class TargetOptions(PassOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EstimateOptions(TargetOptions):
+class AlignOptions(PassOptions):
+    align: str = option(
+        "auto",
+        "Move each class to where it is in the target. auto does so when that explains the misfit.",
+        str,
+        "|".join(ALIGNMENTS),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("align", ALIGNMENTS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions(AlignOptions):
+    keep: tuple[str, ...] | None = option(None, "Columns or partition keys to carry along.", str, "A,B,...")
+    top: int = option(1000, "How many rows.", int)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._names("keep", least=0)
+        self._whole("top", 1, MAX_TOP)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateOptions(AlignOptions, TargetOptions):
     weighting: str = option(
         "robust",
         "How the features are weighted. robust extends the published optimal to targets with unknown rows.",
@@ -193,19 +220,12 @@ class EstimateOptions(TargetOptions):
         "|".join(WEIGHTINGS),
     )
     closed_set: bool = option(False, "Assume that nothing is unknown, so that the classes' shares sum to 1.", bool)
-    align: str = option(
-        "auto",
-        "Move each class to where it is in the target. auto does so when that explains the misfit.",
-        str,
-        "|".join(ALIGNMENTS),
-    )
     confidence: float = option(0.95, "The confidence level of the intervals.", float)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._choice("weighting", WEIGHTINGS)
         self._choice("closed_set", (False, True))
-        self._choice("align", ALIGNMENTS)
         self._real("confidence", 0.01, 0.999999)
 
 

@@ -1,6 +1,6 @@
 """The CPU back end: Numba for the features, BLAS for their covariances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import Moments
 
 COVARIANCE_BLOCK = 2000  # rows whose features exist at one time
+PROJECTION_BLOCK = 400  # so few that they stay in the cache
 
 
 class CpuBackend:
@@ -30,13 +31,24 @@ class CpuBackend:
         count, width = rows.shape[1], int(self._edges[-1])
         if not count:
             return Moments.empty(width)
-        total, products = np.zeros(width), np.zeros((width, width))
-        buffer, square = np.empty(width * min(count, COVARIANCE_BLOCK)), np.empty((width, width))
+        total, products, square = np.zeros(width), np.zeros((width, width)), np.empty((width, width))
         with one_blas_thread():
-            for start in range(0, count, COVARIANCE_BLOCK):
-                features = buffer[: width * min(COVARIANCE_BLOCK, count - start)].reshape(width, -1)
-                for block, part in zip(self._blocks, np.split(features, self._edges[:-1]), strict=True):
-                    block.write(rows, start, part)
+            for features in self._features(rows, COVARIANCE_BLOCK):
                 total += features.sum(axis=1)
                 products += np.matmul(features, features.T, out=square)
         return Moments.from_sums(count, total, products)
+
+    def project(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """weights · φ for each row."""
+        with one_blas_thread():
+            return np.concatenate([weights @ features for features in self._features(rows, PROJECTION_BLOCK)])
+
+    def _features(self, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+        """(D, at most size) at a time, in one buffer."""
+        count, width = rows.shape[1], int(self._edges[-1])
+        buffer = np.empty(width * min(count, size))
+        for start in range(0, count, size):
+            features = buffer[: width * min(size, count - start)].reshape(width, -1)
+            for block, part in zip(self._blocks, np.split(features, self._edges[:-1]), strict=True):
+                block.write(rows, start, part)
+            yield features

@@ -3,16 +3,18 @@
 import json
 import tempfile
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from osls_dask.cli.flags import ClusterOptions, expand_list, expand_lists, with_flags
 from osls_dask.cli.output import ResultFormat, deliverer
-from osls_dask.options import EstimateOptions, FitOptions, GenerateOptions, TargetOptions
+from osls_dask.options import EstimateOptions, ExplainOptions, FitOptions, GenerateOptions, TargetOptions
 from osls_dask.version import __version__
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from osls_dask.model import Model
     from osls_dask.pipeline.runner import Runner
     from osls_dask.report.result import Result
@@ -37,6 +39,7 @@ Targets = Annotated[
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `osls fit` wrote.")]
 Label = Annotated[str, typer.Option("--label", metavar="COL", help="The column or partition key with the classes.")]
 Format = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
+PlainFormat = Annotated[FileFormat, typer.Option("--format", help="How it is printed.")]
 Output = Annotated[
     str | None,
     typer.Option("--output", "-o", metavar="FILE", help="Also write the result: .json, .csv, .parquet or .html."),
@@ -177,7 +180,7 @@ def summarize(
     Location.parse(output).check_writable()
     contents = read_model(model)
     with cluster_runner(cluster, options.device) as runner:
-        rows = open_rows(runner, expand_list(target), contents.columns, contents.label, options.by)
+        rows = open_rows(runner, expand_list(target), contents, options.by)
         _save(Summary(summarise_target(runner, contents, rows, options)), output)
 
 
@@ -198,21 +201,78 @@ def merge(
 
 
 @app.command()
+@with_flags
+def validate(
+    source: Source,
+    *,
+    label: Label,
+    style: PlainFormat = FileFormat.table,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the report: .json or .html.")
+    ] = None,
+    fitting: FitOptions,
+    estimating: EstimateOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Test how far the estimates can be trusted on this data. --by names batches to leave out in turn."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.pipeline.fit import open_source
+    from osls_dask.pipeline.validate import validate_source
+    from osls_dask.report.files import VALIDATION_ENCODERS, file_writer
+
+    write = file_writer(output, VALIDATION_ENCODERS)
+    with cluster_runner(cluster, fitting.device) as runner:
+        opened = open_source(runner, expand_list(source), label, fitting, by=estimating.by or ())
+        write(validation := validate_source(runner, opened, fitting, estimating))
+        _print(style, validation.to_dict(), validation._view())
+
+
+@app.command()
+@with_flags
+def explain(
+    model: ModelFile,
+    target: Target,
+    *,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="ROWS.parquet", help="The file of rows to write.")],
+    style: PlainFormat = FileFormat.table,
+    options: ExplainOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Find the rows that look most unknown, and the columns that set them apart."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.pipeline.explain import explain_target
+    from osls_dask.pipeline.targets import open_rows
+    from osls_dask.report.files import EXPLANATION_ENCODERS, file_writer
+    from osls_dask.store import read_model
+
+    write, contents = file_writer(output, EXPLANATION_ENCODERS), read_model(model)
+    with cluster_runner(cluster, options.device) as runner:
+        rows = open_rows(runner, expand_list(target), contents, keep=options.keep)
+        write(explanation := explain_target(runner, contents, rows, options))
+        _print(style, explanation.to_dict(), explanation._view())
+
+
+@app.command()
 def inspect(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A model or a summary.")],
-    style: Annotated[FileFormat, typer.Option("--format", help="How it is printed.")] = FileFormat.table,
+    style: PlainFormat = FileFormat.table,
 ) -> None:
     """Show what a model or a summary holds."""
-    from osls_dask.cli.console import show
     from osls_dask.pipeline.targets import wrapped
     from osls_dask.report.tables import file_view
     from osls_dask.store import read_file
 
     description = wrapped(read_file(file))._describe()
+    _print(style, description, file_view(description))
+
+
+def _print(style: FileFormat, whole: dict[str, Any], view: "RenderableType") -> None:
+    from osls_dask.cli.console import show
+
     if style == FileFormat.json:
-        print(json.dumps(description, indent=2))
+        print(json.dumps(whole, indent=2))
     else:
-        show(file_view(description))
+        show(view)
 
 
 def _save(made: "Model | Summary", output: str) -> None:

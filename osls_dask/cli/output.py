@@ -27,19 +27,18 @@ def deliverer(
     """The arguments are checked now, before the job."""
     from osls_dask.cli.console import say, show, warn
     from osls_dask.report.alerts import alert_message, alerting
-    from osls_dask.report.files import ENCODERS, result_writer
+    from osls_dask.report.files import ENCODERS, file_writer
     from osls_dask.report.tables import result_view
 
     if alert is not None and not 0 <= alert < 1:
         raise InputError(f"--alert-unknown takes a share from 0 to below 1, such as 0.05 for 5%, not {alert:g}.")
     if alert is not None and closed_set:
         raise InputError("--closed-set assumes that nothing is unknown, so --alert-unknown would never fire. Drop one.")
-    write = result_writer(output) if output is not None else None
+    write = file_writer(output, ENCODERS)
 
     def deliver(result: "Result", truth: dict[str, Any] | None) -> None:
         whole = result.to_dict()
-        if write:
-            write(result)
+        write(result)
         if style == ResultFormat.table:
             show(result_view(whole, truth))
         else:

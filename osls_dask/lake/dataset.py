@@ -100,6 +100,10 @@ class Dataset:
         for name in by:
             self._check_key(name, "by", check_group_type)
 
+    def check_kept(self, keep: Sequence[str]) -> None:
+        for name in keep:
+            self._check_key(name, "keep", lambda *_: None)
+
     def _check_key(self, name: str, option: str, check_type: Callable[[pa.DataType, str, str], None]) -> None:
         for origin, schema in self.schemas.items():
             if schema.names.count(name) > 1:

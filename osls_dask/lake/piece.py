@@ -44,6 +44,11 @@ def batch_rows(columns: Sequence[Column]) -> int:
     return 1 << int(math.log2(min(max(4.2e6 / width, min(8e6 / width, 8192)), 262_144)))
 
 
+def _plain(array: pa.Array) -> pa.Array:
+    """A few rows should not carry a whole dictionary."""
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
 @dataclass(frozen=True)
 class Piece(ABC):
     first_row: int  # rows are numbered through the whole data set, and a row's number fixes whether it is sampled
@@ -78,6 +83,26 @@ class Piece(ABC):
             for name in key_names(keying)
         ]
         return factors[0] if isinstance(keying, str) else combine(factors, zeros)
+
+    def take(
+        self, numbers: np.ndarray, columns: Sequence[Column], keep: Sequence[str]
+    ) -> Iterator[tuple[np.ndarray, pa.Table]]:
+        """Of the rows with these sorted numbers: their (n, d) features, and the columns or partition keys in `keep`."""
+        first_row, numbers = self.first_row, numbers[numbers < self.first_row + self.rows]
+        for arrays, stored in self._arrays([column.name for column in columns], keep, min(batch_rows(columns), 32_768)):
+            at = numbers[(first_row <= numbers) & (numbers < first_row + len(arrays[0]))] - first_row
+            first_row += len(arrays[0])
+            if len(at):
+                values = [to_numbers(a, column, self.origin)[at] for column, a in zip(columns, arrays, strict=True)]
+                kept = [
+                    _plain(stored[name].take(at))
+                    if name in stored
+                    else pa.array([self.partition(name)] * len(at), "utf8")
+                    for name in keep
+                ]
+                yield np.column_stack(values).astype(float), pa.table(kept, list(keep))
+            if first_row > numbers[-1]:
+                return
 
     def list_length(self, name: str) -> int | None:
         """The length of the first list in a column that is not null or empty."""

@@ -10,6 +10,7 @@ from osls_dask.maths.intervals import Interval
 from osls_dask.maths.profiles import Rescaling, find_rescalings
 from osls_dask.maths.warnings import FEW_ROWS
 
+LEAST_UNKNOWN = 0.25  # another unit leaves at least this much of the target looking unknown
 LEAST_MIX_CHANGE = 0.01  # of the known rows, moved to another class
 LEAST_SHIFT, SHIFT_ERRORS = 0.15, 4.0  # spreads, and rough standard errors, below which a shift is not reported
 
@@ -21,10 +22,12 @@ class Changes(NamedTuple):
     rescalings: list[Rescaling]
 
 
-def find_changes(problem: Problem, shares: np.ndarray, sure: Interval, aligned: Aligned | None, odd: bool) -> Changes:
-    """`sure` is an interval that seldom misses, and `odd` is whether much of the target misfits the source."""
+def find_changes(
+    problem: Problem, shares: np.ndarray, sure: Interval, aligned: Aligned | None, unaligned: float
+) -> Changes:
+    """`sure` is an interval that seldom misses, and `unaligned` the unknown share without alignment."""
     rescalings = []
-    if odd and problem.target.count >= FEW_ROWS:
+    if (aligned or unaligned > LEAST_UNKNOWN) and problem.target.count >= FEW_ROWS:
         rescalings = find_rescalings([summary.profile for summary in problem.classes], problem.target.profile)
     before, known = problem.class_rows / problem.class_rows.sum(), shares[:-1].sum()
     outside = (before * (1 - sure.low[-1]) < sure.low[:-1]) | (before * (1 - sure.high[-1]) > sure.high[:-1])

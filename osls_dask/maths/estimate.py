@@ -1,20 +1,20 @@
 """From summaries to the whole answer: shares, intervals, diagnostics and warnings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from osls_dask.maths import warnings
-from osls_dask.maths.alignment import align_classes, can_align
+from osls_dask.maths.alignment import Aligned, align_classes, can_align
 from osls_dask.maths.blocks import Block, LinearBlock, ScoresBlock
 from osls_dask.maths.changes import Changes, find_changes
 from osls_dask.maths.confusion import find_confusion
-from osls_dask.maths.diagnostics import MISFIT_LEVEL, diagnose, measure_misfit
+from osls_dask.maths.diagnostics import MISFIT_LEVEL, Misfit, diagnose, measure_misfit
 from osls_dask.maths.folds import Problem
 from osls_dask.maths.intervals import Interval, robust_uncertainty, sampling_uncertainty, widen
 from osls_dask.maths.published import equations_at, fit_identity, fit_plug_in
-from osls_dask.maths.robust import RobustWeighting
+from osls_dask.maths.robust import Robust, RobustWeighting
 from osls_dask.maths.summary import KeySummary
 from osls_dask.options import EstimateOptions
 
@@ -39,36 +39,46 @@ def pose(classes: Sequence[KeySummary], target: KeySummary, blocks: Sequence[Blo
     return Problem(classes, target, blocks)
 
 
-def estimate_shares(
-    labels: Sequence[object],
-    classes: Sequence[KeySummary],
-    target: KeySummary,
-    blocks: Sequence[Block],
-    spread: np.ndarray,
-    options: EstimateOptions,
-) -> Estimate:
-    weighting, closed_set = options.weighting, options.closed_set
-    problem = pose(classes, target, blocks, closed_set)
-    # The robust fit is made whatever the weighting: it is what the others' bias is measured against.
-    ladder = RobustWeighting(problem)
-    open_set = ladder.open_set()
-    misfit, unaligned, notices = measure_misfit(problem, open_set.fit.shares), open_set.fit.unknown, []
-    odd, aligned = misfit.significant, None
-    if can_align(problem) and (options.align == "on" or (options.align == "auto" and odd)):
-        aligned = align_classes(problem, spread, unaligned if options.align == "auto" else None)
-    elif options.align == "on":
-        notices.append(warnings.CANNOT_ALIGN)
-    if aligned:
-        notices.extend(warnings.set_aside(blocks[1:]))
-        problem, ladder = aligned.problem, RobustWeighting(aligned.problem)
-        open_set = ladder.open_set()
-        misfit = measure_misfit(problem, open_set.fit.shares)
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """The problem once any classes have been aligned, and its robust fit. That is made whatever the weighting, since
+    it is what the others' bias is measured against."""
 
+    problem: Problem
+    ladder: RobustWeighting
+    open_set: Robust
+    misfit: Misfit
+    aligned: Aligned | None
+    unknown_unaligned: float
+    notices: list[warnings.Notice]
+
+    @classmethod
+    def of(cls, problem: Problem, spread: np.ndarray, align: str) -> "Settled":
+        plain = cls._fit(problem)
+        if not can_align(problem):
+            return replace(plain, notices=[warnings.CANNOT_ALIGN] * (align == "on"))
+        if align == "off" or (align == "auto" and not plain.misfit.significant):
+            return plain
+        if not (aligned := align_classes(problem, spread, plain.unknown_unaligned if align == "auto" else None)):
+            return plain
+        notices, unknown = list(warnings.set_aside(problem.blocks[1:])), plain.unknown_unaligned
+        return replace(cls._fit(aligned.problem), aligned=aligned, unknown_unaligned=unknown, notices=notices)
+
+    @classmethod
+    def _fit(cls, problem: Problem) -> "Settled":
+        ladder = RobustWeighting(problem)
+        robust = ladder.open_set()
+        return cls(problem, ladder, robust, measure_misfit(problem, robust.fit.shares), None, robust.fit.unknown, [])
+
+
+def estimate_shares(labels: Sequence[object], settled: Settled, options: EstimateOptions) -> Estimate:
+    weighting, closed_set, notices = options.weighting, options.closed_set, [*settled.notices]
+    problem, open_set, misfit, aligned = settled.problem, settled.open_set, settled.misfit, settled.aligned
     at_even_shares = equations_at(problem, problem.even)
     confusion = find_confusion(problem, at_even_shares)
     notices.extend(warnings.about_the_data(problem, labels, confusion))
     notices.extend(warnings.about_the_features(problem, closed_set))
-    robust = ladder.closed_set() if closed_set else open_set
+    robust = settled.ladder.closed_set() if closed_set else open_set
     trusted = robust_uncertainty(problem, robust)
     unexplained = misfit.significant and not aligned  # else the intervals allow for it
     if closed_set:
@@ -94,8 +104,8 @@ def estimate_shares(
 
     diagnostics = diagnose(problem, fit, weighting, misfit)
     diagnostics |= {"ridge": problem.ridge_part, "threshold": robust.threshold, "gain": robust.gain}
-    diagnostics |= {"unknown_unaligned": unaligned, "roughness": problem.roughness}
+    diagnostics |= {"unknown_unaligned": settled.unknown_unaligned, "roughness": problem.roughness}
     plain = {name: np.asarray(value).item() for name, value in diagnostics.items()}
     sure = widen(problem, trusted.shares, trusted.interval(1 - MISFIT_LEVEL), confusion.unresolved)
-    changes = find_changes(problem, trusted.shares, sure, aligned, odd and (bool(aligned) or unaligned > 0.25))
+    changes = find_changes(problem, trusted.shares, sure, aligned, settled.unknown_unaligned)
     return Estimate(shares, widen(problem, shares, interval, confusion.unresolved), changes, plain, notices)

@@ -43,11 +43,8 @@ def estimate_target(
             )
         by = target.by if options.by is None else options.by
         groups, found, warnings = _from_summary(runner, solver, regroup(target, by))
-    if not by and found[0].estimate is None:
-        raise InputError(
-            "Nearly every row of the target holds a null, NaN or infinite value, and none that is whole was sampled. "
-            "Fill in the values, or set covariance_rows to 'all'."
-        )
+    if not by:
+        check_solved(found[0])
     shared = [*lasting(model.warnings), *warnings]
     estimates = [
         replace(entry, group=dict(zip(by, group, strict=True)), warnings=[*shared, *entry.warnings])
@@ -61,6 +58,14 @@ def estimate_target(
         "version": __version__,
     }
     return Result(model.labels, estimates, settings)
+
+
+def check_solved(whole: GroupEstimate) -> None:
+    if whole.estimate is None:
+        raise InputError(
+            "Nearly every row of the target holds a null, NaN or infinite value, and none that is whole was sampled. "
+            "Fill in the values, or set covariance_rows to 'all'."
+        )
 
 
 def _from_rows(runner: Runner, model: ModelContents, solver: Solver, target: Dataset) -> Found:

@@ -40,8 +40,14 @@ class Source(NamedTuple):
 
 
 def open_source(
-    runner: Runner, data: object, label: str, options: FitOptions, not_features: Sequence[str] = ()
+    runner: Runner,
+    data: object,
+    label: str,
+    options: FitOptions,
+    not_features: Sequence[str] = (),
+    by: Sequence[str] = (),
 ) -> Source:
+    """The source must have the columns or keys in `by`, but need not have those in `not_features`."""
     if not isinstance(label, str):
         raise InputError(f"label must be the name of a column or partition key, not a {type(label).__name__}.")
     like = None if options.like is None else contents_of(options.like)
@@ -50,11 +56,12 @@ def open_source(
     if like:
         _check_no_conflict(like, options)
         names, scores = tuple(column.name for column in like.columns), ()
-    source = open_dataset(runner, data, "source", None if names is None else [*names, *scores], label)
+    source = open_dataset(runner, data, "source", None if names is None else [*names, *scores], label, *by)
     source.check_label(label)
+    source.check_groups(by)
     if like and label not in (names or ()):
         check_columns(source.schemas, like.columns, label)
-    return Source(source, label, choose_columns(runner, source, label, names, scores, not_features), like)
+    return Source(source, label, choose_columns(runner, source, label, names, scores, [*not_features, *by]), like)
 
 
 def _check_no_conflict(like: ModelContents, options: FitOptions) -> None:
@@ -117,12 +124,17 @@ def _design(
     check_memory(runner.capacity, len(census.keys), least_width(n_inputs, options))
     pilot, aside = draw_pilot(runner, data, census, columns, options.seed, sets_rows_aside(n_inputs, options))
     pilot = usable(pilot, "source", columns, options)
-    warnings: list[Notice] = []
-    if options.columns is None:
-        warnings += suspect_columns(find_suspects(features, pilot.rows, data.rows))
-        warnings += numbers_as_text(data.disguised - {source.label})
+    warnings = doubts_about_columns(source, pilot.rows, options)
     feature_map = design_feature_map(pilot.rows, pilot.classes, options, pilot.set_aside, n_scores)
     return feature_map, class_spread(feature_map.scaling(pilot.rows), pilot.classes), aside, warnings
+
+
+def doubts_about_columns(source: Source, rows: np.ndarray, options: FitOptions) -> list[Notice]:
+    if options.columns is not None or source.like:
+        return []
+    features = source.columns[: len(source.columns) - len(options.score_columns or ())]
+    suspects = suspect_columns(find_suspects(features, rows, source.data.rows))
+    return [*suspects, *numbers_as_text(source.data.disguised - {source.label})]
 
 
 def _check_device(part: Sequence[str]) -> None:

@@ -12,6 +12,12 @@ from osls_dask.maths.warnings import Notice
 SUSPECT_COLUMNS, UNEVEN_MISSING, POSSIBLE_OVERLAP = "id-or-time-column", "uneven-missing", "possible-overlap"
 
 
+NOTHING_UNKNOWN = Notice(
+    "nothing-unknown",
+    "No clear unknown share was found, so these rows may be merely the least typical of the known classes.",
+)
+
+
 def lasting(warnings: Iterable[Notice]) -> list[Notice]:
     """Those of a model's or a summary's warnings that bear on every estimate made with it."""
     return [warning for warning in warnings if warning.code in (SUSPECT_COLUMNS, UNEVEN_MISSING, POSSIBLE_OVERLAP)]

@@ -1,4 +1,4 @@
-"""The pilot: a bounded sample of every class, which fixes the feature map. No other rows reach the driver.
+"""The pilot: a bounded sample of every class, which fixes the feature map.
 
 It depends on the files and the seed alone.
 """
@@ -49,11 +49,23 @@ def draw_pilot(
     if set_aside and spare.sum() > 1:
         rates = np.minimum(sampler.rates, SET_ASIDE * spare)
         aside = replace(sampler, rates=rates, only=frozenset(piece.first_row for piece in pieces))
-    rows = piece_rows(pieces)
+    return draw_rows(runner, "pilot", pieces, census, columns, sampler, aside), aside
+
+
+def draw_rows(
+    runner: Runner,
+    name: str,
+    pieces: Sequence[Piece],
+    census: Census,
+    columns: Sequence[Column],
+    sampler: Sampler,
+    aside: Sampler | None = None,
+) -> Pilot:
+    rows, n_inputs = piece_rows(pieces), sum(column.width for column in columns)
     parts = [pieces[chunk] for chunk in bundle(chunk_loads(rows, n_inputs, runner.capacity.threads, None))]
-    with runner.watch("Drawing the pilot", int(rows.sum())) as meter:
+    with runner.watch(f"Drawing the {name}", int(rows.sum())) as meter:
         task = partial(_draw, census.keying, census.keys, columns, sampler, aside, meter)
-        return _join(runner.each("draw-pilot", task, parts)), aside
+        return _join(runner.each(f"draw-{name}", task, parts))
 
 
 def _choose_pieces(pieces: Sequence[Piece], counts: sparse.csr_array, quota: int, seed: int) -> np.ndarray:
@@ -93,10 +105,12 @@ def _join(parts: Sequence[Pilot]) -> Pilot:
 
 def usable(pilot: Pilot, role: str, columns: Sequence[Column], options: PassOptions) -> Pilot:
     """Without the rows that have a missing value."""
-    missing = ~np.isfinite(pilot.rows)
-    whole = ~missing.any(axis=1)
+    whole = np.isfinite(pilot.rows).all(axis=1)
     if not whole.any():
-        starts = np.cumsum([0, *(column.width for column in columns[:-1])])
-        by_column = np.logical_or.reduceat(missing, starts, axis=1).sum(axis=0)
-        check_missing(role, len(whole), len(whole), columns, by_column, options)
+        check_missing(role, len(whole), len(whole), columns, missing_by_column(pilot.rows, columns), options)
     return Pilot(*(part[whole] for part in pilot))
+
+
+def missing_by_column(rows: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    starts = np.cumsum([0, *(column.width for column in columns[:-1])])
+    return np.logical_or.reduceat(~np.isfinite(rows), starts, axis=1).sum(axis=0)

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+import dask.local
 import dask.threaded
 import numpy as np
 from dask.system import CPU_COUNT
@@ -68,6 +69,7 @@ class Runner:
     def __init__(self, connect: Callable[[], "Client | None"], display: Display | None = None) -> None:
         self._connect = connect
         self._display = display
+        self._get: Callable[..., Any] = dask.threaded.get  # without a client
         self._scattered: dict[int, tuple[object, Pending]] = {}
 
     @classmethod
@@ -79,6 +81,13 @@ class Runner:
             except ValueError:
                 client = None
         return cls(lambda: client, display)
+
+    @classmethod
+    def within_task(cls) -> Self:
+        """For a small job that is itself a task, and so has one thread."""
+        runner = cls(lambda: None)
+        runner._get, runner.capacity = dask.local.get_sync, runner.capacity._replace(threads=1)
+        return runner
 
     @cached_property
     def client(self) -> "Client | None":
@@ -144,7 +153,7 @@ class Runner:
         """
         if self.client is None:
             pending = start()
-            return list(dask.threaded.get(_graph_behind(pending), [local.task.key for local in pending]))
+            return list(self._get(_graph_behind(pending), [local.task.key for local in pending]))
         from osls_dask.pipeline import waiting
 
         for _ in range(ATTEMPTS - 1):

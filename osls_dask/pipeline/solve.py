@@ -9,7 +9,7 @@ import numpy as np
 from osls_dask.backends.threads import one_blas_thread
 from osls_dask.lake.columns import Column, input_names
 from osls_dask.lake.labels import Label
-from osls_dask.maths.estimate import estimate_shares
+from osls_dask.maths.estimate import Settled, estimate_shares, pose
 from osls_dask.maths.feature_map import FeatureMap
 from osls_dask.maths.summary import KeySummary
 from osls_dask.options import EstimateOptions
@@ -38,15 +38,19 @@ class Solver:
         return cls(model.labels, model.summaries, model.columns, feature_map, model.spread, options)
 
     def solve(self, reading: Reading) -> GroupEstimate:
-        summary, estimate, changes = reading.summary, None, None
-        if summary and summary.sampled:
-            target = summary.leading(self.feature_map.width)
-            blocks, units = (
-                self.feature_map.blocks,
-                Units(input_names(self.columns), self.feature_map.scaling, self.spread),
-            )
-            estimate = estimate_shares(self.labels, self.classes, target, blocks, self.spread, self.options)
-            changes = units.describe(self.labels, estimate.changes)
+        return self.conclude(reading, self.settle(reading))
+
+    def settle(self, reading: Reading) -> Settled | None:
+        if not (reading.summary and reading.summary.sampled):
+            return None
+        target = reading.summary.leading(self.feature_map.width)
+        problem = pose(self.classes, target, self.feature_map.blocks, self.options.closed_set)
+        return Settled.of(problem, self.spread, self.options.align)
+
+    def conclude(self, reading: Reading, settled: Settled | None) -> GroupEstimate:
+        estimate = estimate_shares(self.labels, settled, self.options) if settled else None
+        units = Units(input_names(self.columns), self.feature_map.scaling, self.spread)
+        changes = units.describe(self.labels, estimate.changes) if estimate else None
         missing = zip(self.columns, reading.missing.tolist(), strict=True)
         diagnostics = {
             "missing_by_column": {column.name: rows for column, rows in missing if rows},

@@ -21,26 +21,36 @@ from osls_dask.summary import Summary
 
 
 def open_target(
-    runner: Runner, data: object, columns: Sequence[Column], label: str, by: Sequence[str] | None = None
+    runner: Runner,
+    data: object,
+    columns: Sequence[Column],
+    label: str,
+    by: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
 ) -> Dataset | SummaryContents:
     items = list(data) if isinstance(data, list | tuple) else [data]
     if any(isinstance(item, Summary | Model) for item in items):
         return _as_summary(named_contents(items))
     if not are_paths(items):
-        target = open_dataset(runner, data, "target", [column.name for column in columns], *by or ())
+        target = open_dataset(runner, data, "target", [column.name for column in columns], *by or (), *keep or ())
     elif is_archive((files := list_files(items, "target"))[0].location):
         return _as_summary(_read_each(files))
     else:
         target = open_files(runner, files, "target")
     check_columns(target.schemas, columns, label)
     target.check_groups(by or ())
+    target.check_kept(keep or ())
     return target
 
 
 def open_rows(
-    runner: Runner, data: object, columns: Sequence[Column], label: str, by: Sequence[str] | None = None
+    runner: Runner,
+    data: object,
+    model: ModelContents,
+    by: Sequence[str] | None = None,
+    keep: Sequence[str] | None = None,
 ) -> Dataset:
-    if isinstance(target := open_target(runner, data, columns, label, by), SummaryContents):
+    if isinstance(target := open_target(runner, data, model.columns, model.label, by, keep), SummaryContents):
         raise InputError("The target is a summary, but this needs its rows. Give the Parquet files or the table.")
     return target
 

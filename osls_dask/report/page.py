@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from osls_dask.report import phrases
 from osls_dask.report.html import facts_table, fragment, row, shares_html, table, tag, warnings_html
+from osls_dask.report.sections import Section, sections_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,6 +66,17 @@ def result_page(result: Mapping[str, Any]) -> bytes:
         *shares_html(result, PAGE_GROUPS, PAGE_CLASSES, "a CSV or JSON result"),
         *_moves_html(result["estimates"]),
         *settings_html(result["settings"]),
+    )
+
+
+def validation_page(report: Mapping[str, Any], sections: Sequence[Section]) -> bytes:
+    from osls_dask.report.plots import plot_validation
+
+    return page(
+        "How far the estimates can be trusted",
+        picture(plot_validation(report, managed=False), "The figures of the tables below"),
+        *sections_html(sections, report, "h2"),
+        *settings_html(report["settings"]),
     )
 
 

@@ -1,4 +1,4 @@
-"""A result as a picture. Red is kept for the unknown share."""
+"""A result or a validation as a picture. Red is kept for the unknown share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,6 +20,29 @@ OTHERS_COLOUR = "#c8c8c8"
 
 def plot_result(result: Mapping[str, Any], managed: bool) -> Figure:
     return (_plot_groups if result["settings"]["by"] else _plot_classes)(result, managed)
+
+
+def plot_validation(report: Mapping[str, Any], managed: bool) -> Figure:
+    """Each panel shows its worst cases first."""
+    errors = [(part["label"], part["error"]) for part in report["shifted"]["classes"]]
+    missed = [(part["label"], 1 - part["recognised"]) for part in report["classes_left_out"]]
+    batches = [(", ".join(phrases.group_values(b["group"])), b["error"]) for b in report["batches_left_out"]]
+    titles = ("Error at shifted shares", "Missed when it is new", "Error on a new batch")
+    panels = {
+        title: sorted(bars, key=lambda bar: -bar[1])[:MOST_BARS]
+        for title, bars in zip(titles, (errors, missed, batches), strict=True)
+        if bars
+    }
+    figure = new_figure(10, 1.2 + 0.24 * max(map(len, panels.values())), managed)
+    for axes, (title, bars) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+        axes.barh(range(len(bars)), [size for _, size in bars], 0.7, color=KNOWN_COLOUR)
+        axes.set_yticks(range(len(bars)), [name(label) for label, _ in bars])
+        axes.set(ylim=(len(bars) - 0.4, -0.6), xlim=(0, 1 if title == titles[1] else max(1.05 * bars[0][1], 0.001)))
+        axes.set_title(title, loc="left", size=11)
+        axes.tick_params(labelsize=9, length=0)
+        axes.locator_params(axis="x", nbins=4)
+        tidy(axes, "x")
+    return figure
 
 
 def _figures(parts: Sequence[Mapping[str, Any]]) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy import linalg
 from osls_dask.maths.blocks import FourierBlock
 from osls_dask.maths.design import design_feature_map
 from osls_dask.maths.equations import optimal_m
-from osls_dask.maths.estimate import estimate_shares
+from osls_dask.maths.estimate import Settled, estimate_shares, pose
 from osls_dask.options import EstimateOptions, FitOptions
 from tests import oracle
 
@@ -51,14 +51,9 @@ def embedded():
 def solve(embedded, **options):
     source, target = embedded
     summaries = [oracle.summary(values) for values in source]
-    return estimate_shares(
-        "abc",
-        summaries,
-        oracle.summary(target),
-        [FourierBlock(np.zeros((1, 8, 3)))],
-        np.ones(3),
-        EstimateOptions(align="off", **options),
-    )
+    chosen = EstimateOptions(**options)
+    problem = pose(summaries, oracle.summary(target), [FourierBlock(np.zeros((1, 8, 3)))], chosen.closed_set)
+    return estimate_shares("abc", Settled.of(problem, np.ones(3), "off"), chosen)
 
 
 @pytest.mark.parametrize("closed_set", [False, True])

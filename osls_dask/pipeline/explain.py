@@ -1,0 +1,127 @@
+"""The job that finds the rows that look most unknown: estimate, score every row, choose, and fetch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from osls_dask.errors import InputError
+from osls_dask.lake.columns import input_names
+from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.parquet import ParquetPiece
+from osls_dask.lake.piece import Piece
+from osls_dask.maths.estimate import Settled
+from osls_dask.maths.novelty import choose_varied, novelty_weights
+from osls_dask.options import EstimateOptions, ExplainOptions
+from osls_dask.pipeline.candidates import Candidates, Scoring, best_of, fetch_rows, score_chunk
+from osls_dask.pipeline.checkpoint import Cut
+from osls_dask.pipeline.chunks import bundle, piece_rows
+from osls_dask.pipeline.estimate import check_solved
+from osls_dask.pipeline.notices import NOTHING_UNKNOWN, lasting
+from osls_dask.pipeline.runner import Runner, in_groups
+from osls_dask.pipeline.solve import Solver
+from osls_dask.pipeline.summarise import summarise
+from osls_dask.pipeline.targets import target_job
+from osls_dask.report.explanation import Explanation
+from osls_dask.report.result import Result
+from osls_dask.store import ModelContents
+from osls_dask.version import __version__
+
+LEAST_CANDIDATES, CANDIDATES_EACH = 4000, 2  # in all, and for each row that is wanted
+PLACE_COLUMNS = 32  # wider rows are projected to this many, to measure their distances
+LEAST_SPREAD = 0.05  # stands in for that of a column that hardly varies within a class
+MOST_COLUMNS = 10
+
+
+def explain_target(runner: Runner, model: ModelContents, target: Dataset, options: ExplainOptions) -> Explanation:
+    solver = Solver.of(model, EstimateOptions.pick(vars(options)))
+    found = summarise(target_job(runner, model, solver.feature_map, target, solver.options))
+    settled = solver.settle(found.by_key[0])
+    check_solved(entry := solver.conclude(found.by_key[0], settled))
+    assert settled
+    assert entry.estimate
+    doubts = [] if entry.estimate.changes.something_new else [NOTHING_UNKNOWN]
+    entry = replace(entry, warnings=[*lasting(model.warnings), *found.warnings, *entry.warnings, *doubts])
+
+    spread = np.maximum(model.spread, LEAST_SPREAD)
+    candidates = _draw_candidates(runner, model, target, settled, spread, options)
+    chosen = choose_varied(candidates.scores, candidates.places, options.top)
+    chosen = chosen[np.argsort(candidates.rows[chosen])]
+    numbers, scores = candidates.rows[chosen], candidates.scores[chosen]
+    holders = np.searchsorted([piece.first_row for piece in target.pieces], numbers, side="right") - 1
+    values, kept = _fetch(runner, model, [target.pieces[i] for i in np.unique(holders)], numbers, options.keep or ())
+
+    centres = np.array([np.median(summary.profile, axis=1) for summary in model.summaries])
+    if settled.aligned:
+        centres[:, : settled.aligned.shifts.shape[1]] += (
+            settled.aligned.shifts * spread[: settled.aligned.shifts.shape[1]]
+        )
+    rows = model.feature_map.scaling(values)
+    nearest = np.argmin([(((rows - centre) / spread) ** 2).sum(axis=1) for centre in centres], axis=0)
+    own = {**_origins(target.pieces, holders, numbers), "score": scores}
+    own["nearest_class"] = pa.array(model.labels).take(nearest)
+    table = pa.table(own | {f"keep.{name}" if name in own else name: kept[name] for name in kept.column_names})
+    surest = scores >= scores.max() / 2
+    columns = _telling_columns(model, rows[surest], centres[nearest[surest]], spread)
+    result = Result(model.labels, [entry], {**options.settings(), "version": __version__})
+    return Explanation(table.take(np.argsort(-scores, kind="stable")), columns, result)
+
+
+def _draw_candidates(
+    runner: Runner, model: ModelContents, target: Dataset, settled: Settled, spread: np.ndarray, options: ExplainOptions
+) -> Candidates:
+    problem, n_inputs = settled.problem, len(spread)
+    if n_inputs <= PLACE_COLUMNS:
+        projection = np.eye(n_inputs)
+    else:
+        projection = np.random.default_rng(model.seed).normal(size=(n_inputs, PLACE_COLUMNS))
+    scoring = Scoring(
+        replace(model.feature_map, blocks=tuple(problem.blocks)),
+        model.columns,
+        novelty_weights(problem, settled.open_set.fit.shares),
+        projection / spread[:, None],
+        max(LEAST_CANDIDATES, CANDIDATES_EACH * options.top),
+        model.seed,
+    )
+    loads = Cut.of(runner, options).loads(piece_rows(target.pieces), n_inputs)
+    chunks = [target.pieces[chunk] for chunk in bundle(loads)]
+    with runner.watch("Scoring the rows", target.rows) as meter:
+
+        def start() -> list[Any]:
+            scored = runner.map("score-rows", partial(score_chunk, scoring, meter), chunks)
+            return [runner.reduce("keep-best-rows", partial(best_of, scoring.size), scored, 8)]
+
+        return Candidates(*runner.run(start)[0])
+
+
+def _fetch(
+    runner: Runner, model: ModelContents, pieces: Sequence[Piece], numbers: np.ndarray, keep: Sequence[str]
+) -> tuple[np.ndarray, pa.Table]:
+    found = runner.each("fetch-rows", partial(fetch_rows, model.columns, keep, numbers), in_groups(pieces, 4))
+    values, tables = zip(*(batch for part in found for batch in part), strict=True)
+    try:
+        return np.vstack(values), pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"A column in keep has different types in different files ({error}). Leave it out.") from None
+
+
+def _origins(pieces: Sequence[Piece], holders: np.ndarray, numbers: np.ndarray) -> dict[str, Any]:
+    """Each row's file and its place in that, or its place in a table."""
+    files = [piece.origin if isinstance(piece, ParquetPiece) else None for piece in pieces]
+    starts = {file: piece.first_row for file, piece in zip(reversed(files), reversed(pieces), strict=True)}
+    held = [files[index] for index in holders.tolist()]
+    return {"file": pa.array(held, pa.string()), "row": numbers - np.array([starts[file] for file in held])}
+
+
+def _telling_columns(model: ModelContents, rows: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> list[Any]:
+    """Those in which the rows lie furthest from their nearest classes."""
+    gaps = np.quantile(np.abs(rows - centres) / spread, [0.25, 0.5, 0.75], axis=0).mean(axis=0)
+    scaling, names = model.feature_map.scaling, input_names(model.columns)
+    ours, theirs = (scaling.centre + scaling.scale * np.median(part, axis=0) for part in (rows, centres))
+    return [
+        {"column": names[j], "distance": float(gaps[j]), "in_rows": float(ours[j]), "in_classes": float(theirs[j])}
+        for j in np.argsort(-gaps, kind="stable")[:MOST_COLUMNS].tolist()
+    ]
