@@ -33,7 +33,8 @@ class Options:
     @classmethod
     def parse(cls, given: Mapping[str, Any], *others: type["Options"]) -> Self:
         """Names that neither this stage nor the others know are refused."""
-        names = list({entry.name: None for stage in (cls, *others) for entry in fields(stage)})
+        stages: list[type[Options]] = [cls, *others]
+        names = list({entry.name: None for stage in stages for entry in fields(stage)})
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"There is no option {listing(unknown)} here. The options are {listing(names, 99)}.")
         return cls.pick(given)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from osls_dask.maths.blocks import FourierBlock
+from osls_dask.maths.equations import Fit
 from osls_dask.maths.folds import Problem
 from osls_dask.maths.movement import Movement, MovementSearch, moved
 from osls_dask.maths.robust import FLOOR, RobustWeighting
@@ -15,6 +16,9 @@ from osls_dask.maths.summary import mixed_covariance, mixed_second_moment
 LEAST_REMOVED, LEAST_PART = 0.04, 0.15
 EVIDENCE = 150.0  # what it removes, times the rows. Chance gives about 20
 RECOVERED = 0.4  # the part of what it removes by which the unknown share must fall
+# A shortfall, alone and times the rows, that shows that the classes have changed. Then half the evidence will do, as
+# long as the unknown share rises by no more than this.
+SURE_SHORTFALL, SURE_EVIDENCE, MOST_LOST = 0.0006, 10.0, 0.05
 BLINDNESS = 1000.0  # the weight of a further movement against the variance of one row
 FULL_ROUGHNESS = 0.005  # the shortfall of rows at which the features are smoothed the most
 
@@ -28,10 +32,10 @@ def can_align(problem: Problem) -> bool:
     return isinstance(problem.blocks[0], FourierBlock)
 
 
-def align_classes(problem: Problem, spread: np.ndarray, unknown: float | None) -> Aligned | None:
+def align_classes(problem: Problem, spread: np.ndarray, unaligned: Fit | None) -> Aligned | None:
     """With the Fourier features alone, since no others can be moved.
 
-    `unknown` is the share that was found without alignment. Unless it is None, movement has to earn its use.
+    Given the fit without alignment, movement has to earn its use against that.
     """
     block = problem.blocks[0]
     assert isinstance(block, FourierBlock)
@@ -41,17 +45,12 @@ def align_classes(problem: Problem, spread: np.ndarray, unknown: float | None) -
     rates = block.frequencies * spread[: block.bases.shape[2]]
     search = MovementSearch(problem, rates)
     movement = search.find()
-    if unknown is not None and not _could_explain(problem, movement, unknown):
+    if unaligned and movement.removed * _rows(problem, movement) < EVIDENCE * min(_discount(unaligned.unknown), 0.5):
         return None
     classes = [moved(*pair) for pair in zip(problem.classes, movement.shifts @ rates.T, strict=True)]
     shifted = Problem(classes, problem.target, [block])
-    if unknown is not None:
-        # A class that was only drawn towards new rows has left some of its own behind, so more is unknown, not less.
-        recovered = unknown - RobustWeighting(shifted).open_set().fit.unknown
-        if recovered < RECOVERED * min(movement.removed, unknown) - _rows(problem, movement) ** -0.5 * (unknown < 0.01):
-            return None
-        if not _beyond_chance(problem, movement, recovered):
-            return None
+    if unaligned and not _earned(problem, shifted, movement, unaligned):
+        return None
     slack, roughness = BLINDNESS * search.slack(movement), _shortfall(shifted, movement.shares) / FULL_ROUGHNESS
     return Aligned(Problem(classes, problem.target, [block], slack, min(roughness, 1)), movement.shifts)
 
@@ -61,14 +60,24 @@ def _rows(problem: Problem, movement: Movement) -> float:
     return float(1 / (1 / problem.target.count + (movement.shares**2 / problem.class_rows).sum()))
 
 
-def _beyond_chance(problem: Problem, movement: Movement, recovered: float) -> bool:
-    """The more of the target that it wins back from the unknown, the less evidence it needs."""
-    return movement.removed * _rows(problem, movement) > EVIDENCE * (1 - min(recovered, 0.6)) ** 2
+def _discount(recovered: float) -> float:
+    """The more of the target that movement wins back from the unknown, the less evidence it needs."""
+    return (1 - float(np.clip(recovered, 0, 0.6))) ** 2
 
 
-def _could_explain(problem: Problem, movement: Movement, unknown: float) -> bool:
-    least = min(LEAST_REMOVED, LEAST_PART * movement.misfit)
-    return movement.removed > least and _beyond_chance(problem, movement, unknown)
+def _earned(problem: Problem, shifted: Problem, movement: Movement, unaligned: Fit) -> bool:
+    rows, unknown = _rows(problem, movement), unaligned.unknown
+    evidence = movement.removed * rows / EVIDENCE
+    large = movement.removed > min(LEAST_REMOVED, LEAST_PART * movement.misfit)
+    changed = evidence > 0.5 and _shortfall(problem, unaligned.shares) > max(SURE_SHORTFALL, SURE_EVIDENCE / rows)
+    if not (large or changed):
+        return False
+    # A class that was only drawn towards new rows has left some of its own behind, so more is unknown, not less.
+    recovered = unknown - RobustWeighting(shifted).open_set().fit.unknown
+    if changed:
+        return recovered > -MOST_LOST
+    enough = unknown < 0.01 or recovered > RECOVERED * min(movement.removed, unknown)
+    return enough and recovered > -0.01 and evidence > _discount(recovered)
 
 
 def _shortfall(problem: Problem, shares: np.ndarray) -> float:

@@ -59,7 +59,7 @@ class Settled:
             return replace(plain, notices=[warnings.CANNOT_ALIGN] * (align == "on"))
         if align == "off" or (align == "auto" and not plain.misfit.significant):
             return plain
-        if not (aligned := align_classes(problem, spread, plain.unknown_unaligned if align == "auto" else None)):
+        if not (aligned := align_classes(problem, spread, plain.open_set.fit if align == "auto" else None)):
             return plain
         notices, unknown = list(warnings.set_aside(problem.blocks[1:])), plain.unknown_unaligned
         return replace(cls._fit(aligned.problem), aligned=aligned, unknown_unaligned=unknown, notices=notices)

@@ -43,7 +43,7 @@ def explain_target(runner: Runner, model: ModelContents, target: Dataset, option
     check_solved(entry := solver.conclude(found.by_key[0], settled))
     assert settled
     assert entry.estimate
-    doubts = [] if entry.estimate.changes.something_new else [NOTHING_UNKNOWN]
+    doubts = [] if entry.estimate.interval.low[-1] > 0 else [NOTHING_UNKNOWN]
     entry = replace(entry, warnings=[*lasting(model.warnings), *found.warnings, *entry.warnings, *doubts])
 
     spread = np.maximum(model.spread, LEAST_SPREAD)

@@ -83,7 +83,7 @@ def _quota(source: Source, n_keys: int) -> float:
 
 def _draw(runner: Runner, source: Source, census: Census, rates: np.ndarray, options: FitOptions) -> Pilot:
     """From every file that holds a wanted row, and without the rows that have a missing value."""
-    pieces = [source.data.pieces[index] for index in np.flatnonzero(census.counts @ rates)]
+    pieces = [source.data.pieces[index] for index in np.flatnonzero(census.counts @ rates).tolist()]
     drawn = draw_rows(runner, "sample", pieces, census, source.columns, Sampler(options.seed, "validate", rates))
     whole = np.isfinite(drawn.rows).all(axis=1)
     missing = missing_by_column(drawn.rows, source.columns)
