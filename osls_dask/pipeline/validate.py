@@ -49,8 +49,11 @@ def validate_source(runner: Runner, source: Source, fitting: FitOptions, estimat
             "Label more rows, or fill in missing values."
         )
     samples = [Sample(drawn.rows, drawn.classes.astype(int), np.zeros(0))]
-    bench = Bench(source.label, source.columns, source.like, len(labels), fitting, replace(estimating, by=None))
-    left_out = [k for k, size in enumerate(sizes.tolist()) if size >= LEAST_CLASS_ROWS and sizes.sum() - size > 9]
+    like = source.like and replace(source.like, classes={})  # it travels with the tasks, and its map is all they need
+    options = replace(fitting, like=None), replace(estimating, by=None)
+    bench = Bench(source.label, source.columns, like, len(labels), *options)
+    spare = (sizes // 2).sum()
+    left_out = [k for k, size in enumerate(sizes.tolist()) if size >= LEAST_CLASS_ROWS and spare - size // 2 > 4]
     trials = {"shift-shares": [partial(bench.shifted, number) for number in range(SPLITS)]}
     trials["leave-out-class"] = [partial(bench.without_class, number) for number in left_out]
     batches, warnings = list[Group](), doubts_about_columns(source, drawn.rows, fitting)

@@ -50,9 +50,7 @@ def name(value: object) -> str:
 
 
 def tidy(axes: Axes, shares_along: str) -> None:
-    from matplotlib.ticker import PercentFormatter
-
     axes.spines[["top", "right"]].set_visible(False)
-    (axes.xaxis if shares_along == "x" else axes.yaxis).set_major_formatter(PercentFormatter(1))
+    (axes.xaxis if shares_along == "x" else axes.yaxis).set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.grid(axis="x" if shares_along == "x" else "y", color="#e4e4e4")
     axes.set_axisbelow(True)
