@@ -155,3 +155,15 @@ def test_summarize_merge_estimate_and_alert(client, model, tmp_path):
         "estimate", saved, tmp_path / "a", tmp_path / "b", "--by", "", "--alert-unknown", 0.15, "--format=json"
     )
     assert json.loads(pooled.stdout)["estimates"][0]["unknown"]["share"] == pytest.approx(0.1, abs=0.01)
+
+
+def test_validate_and_explain(client, lake, model, tmp_path):
+    attach = ("--scheduler", client.scheduler.address)
+    arguments = ("--label", "label", "--n-features", 64, "--format", "json", "-o", tmp_path / "v.html")
+    report = json.loads(run("validate", lake / "source", *arguments, *attach).stdout)
+    assert (report["shifted"]["error"] < 0.03, len(report["classes_left_out"])) == (True, 3)
+    assert f"{100 * report['shifted']['error']:.2f} points" in (tmp_path / "v.html").read_text()
+    model.save(tmp_path / "m")
+    arguments = ("-o", tmp_path / "rows.parquet", "--keep", "a,b", "--top", 25)
+    assert "set them apart" in run("explain", tmp_path / "m", lake / "target", *arguments, *attach).stdout
+    assert (pd.read_parquet(tmp_path / "rows.parquet").a > 7).tolist() == [True] * 25

@@ -1,0 +1,66 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import osls_dask as osls
+from tests import oracle
+
+CENTRES = np.vstack([oracle.CENTRES[:3], [0, 0, 8], [3, 0, -7]])  # two new classes, beside ant and bee
+
+
+@pytest.fixture(scope="module")
+def target():
+    rows, classes = oracle.draw([5000, 3000, 2000, 900, 150], 3, CENTRES)
+    frame = pd.DataFrame(rows, columns=[*"abc"]).assign(truth=classes, score="mine")
+    frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    return frame.assign(id=2**60 + frame.index, a=frame.a.mask(frame.index % 500 == 0))
+
+
+@pytest.fixture(scope="module")
+def files(target, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("explain")
+    target.assign(day=target.index % 3).to_parquet(folder, partition_cols=["day"], row_group_size=700)
+    return folder
+
+
+def test_the_rows_are_unknown_varied_and_in_order(model, target):
+    explanation = osls.explain(model, target, keep=["truth", "a"], top=60)
+    rows = explanation.to_frame()
+    assert list(rows) == ["file", "row", "score", "nearest_class", "truth", "a"]
+    assert (len(rows), rows.row.nunique(), rows.score.is_monotonic_decreasing) == (60, 60, True)
+    assert set(rows.truth) == {3, 4}
+    assert rows.truth.value_counts().min() >= 10
+    assert (rows.nearest_class == rows.truth.map({3: "ant", 4: "bee"})).mean() > 0.6
+    np.testing.assert_array_equal(rows.a, target.a[rows.row])
+    assert rows.a.notna().all()
+    first, second, _ = explanation.to_dict()["columns"]
+    assert (first["column"], first["distance"] > 4 * second["distance"]) == ("c", True)
+
+
+def test_file_and_row_lead_to_the_row_on_any_cluster(model, files, client):
+    options = {"keep": ["id", "day", "score"], "top": 40}
+    rows = osls.explain(model, files, client=client, chunk_rows=1, **options).to_frame()
+    pd.testing.assert_frame_equal(rows, osls.explain(model, files, **options).to_frame())
+    for file, part in rows.groupby("file"):
+        assert pd.read_parquet(file, columns=["id"]).id[part.row].tolist() == part.id.tolist()
+        assert all(f"day={day}" in file for day in part.day)
+    assert set(rows["keep.score"]) == {"mine"}
+
+
+def test_copies_of_one_row_do_not_crowd_out_the_rest(model, target):
+    copies = target[target.truth == 3].dropna().iloc[[0] * 2000]
+    frame = dd.from_pandas(pd.concat([target, copies], ignore_index=True), npartitions=3)
+    assert osls.explain(model, frame, keep="id", top=50).to_frame().id.nunique() == 50
+
+
+def test_a_small_target_with_nothing_new_gives_every_row_and_a_warning(model):
+    explanation = osls.explain(model, oracle.table([100] * 3, 4))
+    assert sorted(explanation.to_frame().row) == list(range(300))
+    assert "nothing-unknown" in repr(explanation)
+
+
+@pytest.mark.parametrize(("options", "message"), [({"keep": "di"}, "Set keep to"), ({"top": 0}, "top must be")])
+def test_bad_options_are_refused(model, files, options, message):
+    with pytest.raises(osls.InputError, match=message):
+        osls.explain(model, files, **options)
