@@ -25,6 +25,8 @@ from osls_dask.pipeline.runner import Runner
 if TYPE_CHECKING:
     from distributed import Client
 
+KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": 16 << 20, "MALLOC_TRIM_THRESHOLD_": 64 << 20}
+
 
 @contextmanager
 def cluster_runner(options: ClusterOptions, device: str) -> Iterator[Runner]:
@@ -94,6 +96,9 @@ def _start_local(workers: int | None, device: str, stack: ExitStack) -> "Client"
     kind, workers, threads = local_layout(workers, device)
     # The scheduler shares the workers' cores here, so it and they sample their own stacks a tenth as often.
     stack.enter_context(dask.config.set({"distributed.worker.profile.interval": "100ms"}))
+    # Dask has glibc hand back every freed block over 64 kB, so each matrix of a solve would be paged in afresh.
+    spawn = "distributed.nanny.pre-spawn-environ"
+    stack.enter_context(dask.config.set({spawn: dask.config.get(spawn) | KEPT_MEMORY}))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port 8787 is already in use")  # Dask takes another, which is printed
         cluster = kind(

@@ -20,6 +20,7 @@ RECOVERED = 0.4  # the part of what it removes by which the unknown share must f
 # long as the unknown share rises by no more than this.
 SURE_SHORTFALL, SURE_EVIDENCE, MOST_LOST = 0.0006, 10.0, 0.05
 BLINDNESS = 1000.0  # the weight of a further movement against the variance of one row
+LEFT_OVER = 0.1  # the least roughness, for each unit of misfit removed: the prior holds the shifts a little short
 FULL_ROUGHNESS = 0.005  # the shortfall of rows at which the features are smoothed the most
 
 
@@ -51,8 +52,9 @@ def align_classes(problem: Problem, spread: np.ndarray, unaligned: Fit | None) -
     shifted = Problem(classes, problem.target, [block])
     if unaligned and not _earned(problem, shifted, movement, unaligned):
         return None
-    slack, roughness = BLINDNESS * search.slack(movement), _shortfall(shifted, movement.shares) / FULL_ROUGHNESS
-    return Aligned(Problem(classes, problem.target, [block], slack, min(roughness, 1)), movement.shifts)
+    roughness = max(min(_shortfall(shifted, movement.shares) / FULL_ROUGHNESS, 1), LEFT_OVER * movement.removed)
+    slack = BLINDNESS * search.slack(movement)
+    return Aligned(Problem(classes, problem.target, [block], slack, roughness), movement.shifts)
 
 
 def _rows(problem: Problem, movement: Movement) -> float:

@@ -6,7 +6,7 @@ from scipy import linalg
 from osls_dask.maths.folds import Problem
 from osls_dask.maths.robust import FLOOR
 
-SMOOTHING = 3.0  # the least ridge, as a multiple of the unknown share: a lone odd row must not score as a cluster does
+SMOOTHING = 2.0  # the least ridge, as a multiple of the unknown share: a lone odd row must not score as a cluster does
 SHARPNESS = 12  # a row's chance of becoming a candidate is its score to this power
 VARIED_ROWS = 2000  # are chosen for their variety; any more go by their chance alone
 
@@ -17,7 +17,7 @@ def novelty_weights(problem: Problem, shares: np.ndarray) -> np.ndarray:
     That chance is 1 − Σ α_i dP_i/dQ, whose product with φ has the mean q − V α. So its least squares need no labels.
     """
     second = np.mean([fold.target_second_moment + FLOOR * fold.even_second_moment for fold in problem.folds], axis=0)
-    ridge = problem.ridge * max(1, SMOOTHING * min(1 - shares.sum(), 0.1) / problem.ridge_part)
+    ridge = problem.ridge * max(1, SMOOTHING * min(1 - shares.sum(), 0.05) / problem.ridge_part)
     return linalg.cho_solve(linalg.cho_factor(second + ridge), problem.target.mean - problem.means @ shares)
 
 
@@ -31,7 +31,7 @@ def choose_varied(scores: np.ndarray, places: np.ndarray, count: int) -> np.ndar
     merits, squares = scores**4 + 1e-30, np.full(len(scores), 1e30)
     left = np.ones(len(scores), bool)
     for _ in range(min(count, len(scores), VARIED_ROWS)):
-        best = np.where(left, merits * (squares + 1e-12) ** 0.125, -1).argmax()
+        best = np.where(left, merits * (squares + 1e-12) ** 0.2, -1).argmax()
         left[best] = False
         squares = np.minimum(squares, ((places - places[best]) ** 2).sum(axis=1))
     return np.argsort(left, kind="stable")[:count]

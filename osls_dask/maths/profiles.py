@@ -52,11 +52,13 @@ def find_rescalings(classes: Sequence[np.ndarray], target: np.ndarray) -> list[R
     stretch, slide = np.abs(np.log(y_size / x_size)), np.abs(theirs.mean(axis=1) - ours.mean(axis=1)) / x_size
     same_shape = (x * y).mean(axis=1) / (x_size * y_size) > (1 - SAME_SHAPE**2) ** 0.5
     differs = varying & ((stretch > np.log(STRETCH)) | (slide > SLIDE))
-    plain = stretch > np.log(PLAIN_STRETCH)
+    # The typical step between quantiles is the same when new rows lie far away, though the deviation is not.
+    steps = [np.median(np.diff(profile), axis=1) for profile in (theirs, ours)]
+    ratios = np.divide(*steps, out=np.ones(len(x)), where=(steps[0] > 0) & (steps[1] > 0))
+    plain = np.abs(np.log(ratios)) / np.log(PLAIN_STRETCH)
     # Where most columns differ, new rows are the likelier cause, unless the factor is out of all proportion.
-    few = differs.sum() <= varying.sum() / 2
-    named = differs & ((same_shape | plain) if few else (stretch > 2 * np.log(PLAIN_STRETCH)))
-    factors = y_size / x_size
+    named = differs & ((same_shape | (plain > 1)) if differs.sum() <= varying.sum() / 2 else plain > 2)
+    factors = np.where(same_shape, y_size / x_size, ratios)
     offsets = theirs.mean(axis=1) - factors * ours.mean(axis=1)
     return [Rescaling(j, float(factors[j]), float(offsets[j])) for j in np.flatnonzero(named).tolist()]
 

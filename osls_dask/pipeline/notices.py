@@ -14,7 +14,7 @@ SUSPECT_COLUMNS, UNEVEN_MISSING, POSSIBLE_OVERLAP = "id-or-time-column", "uneven
 
 NOTHING_UNKNOWN = Notice(
     "nothing-unknown",
-    "No clear unknown share was found, so these rows may be merely the least typical of the known classes.",
+    "The unknown share's interval includes 0, so these rows may be merely the least typical of the known classes.",
 )
 
 

@@ -11,7 +11,7 @@ CENTRES = np.vstack([oracle.CENTRES[:3], [0, 0, 8], [3, 0, -7]])  # two new clas
 
 @pytest.fixture(scope="module")
 def target():
-    rows, classes = oracle.draw([5000, 3000, 2000, 900, 150], 3, CENTRES)
+    rows, classes = oracle.draw([5000, 3000, 2000, 800, 250], 3, CENTRES)
     frame = pd.DataFrame(rows, columns=[*"abc"]).assign(truth=classes, score="mine")
     frame = frame.sample(frac=1, random_state=0, ignore_index=True)
     return frame.assign(id=2**60 + frame.index, a=frame.a.mask(frame.index % 500 == 0))
