@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from osls_dask.cli.flags import ClusterOptions, expand_list, expand_lists, with_flags
-from osls_dask.cli.output import ResultFormat, deliverer
+from osls_dask.cli.output import ResultFormat, check_not_input, deliverer
 from osls_dask.options import EstimateOptions, ExplainOptions, FitOptions, GenerateOptions, TargetOptions
 from osls_dask.version import __version__
 
@@ -75,7 +75,9 @@ def demo(*, style: Format = ResultFormat.table, output: Output = None, cluster: 
     deliver = deliverer(style, output)
     with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster, "auto") as runner:
         truth = generate_lake(runner, lake, GenerateOptions(rows=2_000_000, source_rows=200_000))
-        deliver(_run(runner, f"{lake}/source", f"{lake}/target", "label", FitOptions(), EstimateOptions()), truth)
+        deliver(
+            _run(runner, f"{lake}/source", f"{lake}/target", "label", FitOptions(), EstimateOptions(), output), truth
+        )
 
 
 @app.command()
@@ -111,7 +113,9 @@ def fit(
 
     Location.parse(output).check_writable()
     with cluster_runner(cluster, options.device) as runner:
-        _save(Model(fit_model(runner, open_source(runner, expand_list(source), label, options), options)), output)
+        opened = open_source(runner, expand_list(source), label, options)
+        check_not_input(output, opened.data, options.like)
+        _save(Model(fit_model(runner, opened, options)), output)
 
 
 @app.command()
@@ -135,6 +139,7 @@ def estimate(
     deliver, contents = deliverer(style, output, alert, options.closed_set), read_model(model)
     with cluster_runner(cluster, options.device) as runner:
         target = open_target(runner, expand_lists(targets), contents.columns, contents.label, options.by)
+        check_not_input(output, model, target)
         deliver(estimate_target(runner, contents, target, options), None)
 
 
@@ -157,7 +162,7 @@ def run(
 
     deliver = deliverer(style, output, alert, estimating.closed_set)
     with cluster_runner(cluster, fitting.device) as runner:
-        deliver(_run(runner, source, target, label, fitting, estimating), None)
+        deliver(_run(runner, source, target, label, fitting, estimating, output), None)
 
 
 @app.command()
@@ -181,6 +186,7 @@ def summarize(
     contents = read_model(model)
     with cluster_runner(cluster, options.device) as runner:
         rows = open_rows(runner, expand_list(target), contents, options.by)
+        check_not_input(output, model, rows)
         _save(Summary(summarise_target(runner, contents, rows, options)), output)
 
 
@@ -248,6 +254,7 @@ def explain(
     write, contents = file_writer(output, EXPLANATION_ENCODERS), read_model(model)
     with cluster_runner(cluster, options.device) as runner:
         rows = open_rows(runner, expand_list(target), contents, keep=options.keep)
+        check_not_input(output, model, rows)
         write(explanation := explain_target(runner, contents, rows, options))
         _print(style, explanation.to_dict(), explanation._view())
 
@@ -284,7 +291,13 @@ def _save(made: "Model | Summary", output: str) -> None:
 
 
 def _run(
-    runner: "Runner", source: str, target: str, label: str, fitting: FitOptions, estimating: EstimateOptions
+    runner: "Runner",
+    source: str,
+    target: str,
+    label: str,
+    fitting: FitOptions,
+    estimating: EstimateOptions,
+    output: str | None,
 ) -> "Result":
     from osls_dask.cli.console import warn
     from osls_dask.pipeline.estimate import estimate_target
@@ -294,6 +307,7 @@ def _run(
 
     labelled = open_source(runner, expand_list(source), label, fitting, estimating.by or ())
     unlabelled = open_target(runner, expand_list(target), labelled.columns, label, estimating.by)  # before the long fit
+    check_not_input(output, labelled.data, unlabelled)
     model = fit_model(runner, labelled, fitting)
     warn({"warnings": [warning._asdict() for warning in model.warnings if warning not in lasting(model.warnings)]})
     return estimate_target(runner, model, unlabelled, estimating)

@@ -1,5 +1,6 @@
 """What a command does with its result: print it, write it, and raise an alert."""
 
+import os
 import sys
 from collections.abc import Callable
 from enum import StrEnum
@@ -19,6 +20,22 @@ class ResultFormat(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
+
+
+def check_not_input(output: str | None, *inputs: object) -> None:
+    """`inputs` are the paths of files, or data sets."""
+    from osls_dask.lake.dataset import Dataset
+    from osls_dask.lake.location import Location
+
+    def resolved(location: Location) -> str:
+        return str(location) if location.store else os.path.realpath(location.path)
+
+    if output is None or not (written := Location.parse(output)).find():
+        return
+    read = [Location.parse(one) for one in inputs if isinstance(one, str)]
+    read += [file.location for one in inputs if isinstance(one, Dataset) for file in one.files]
+    if resolved(written) in map(resolved, read):
+        raise InputError(f"The output {written} is one of the files that are read, and would be lost. Name another.")
 
 
 def deliverer(

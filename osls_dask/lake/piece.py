@@ -44,9 +44,12 @@ def batch_rows(columns: Sequence[Column]) -> int:
     return 1 << int(math.log2(min(max(4.2e6 / width, min(8e6 / width, 8192)), 262_144)))
 
 
-def _plain(array: pa.Array) -> pa.Array:
-    """A few rows should not carry a whole dictionary."""
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+def _taken(array: pa.Array, places: np.ndarray) -> pa.Array:
+    try:
+        taken = array.take(places)
+    except pa.ArrowNotImplementedError:  # it holds views of text, as Polars makes them
+        return pa.array([array[place].as_py() for place in places.tolist()])
+    return taken.dictionary_decode() if pa.types.is_dictionary(taken.type) else taken
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,7 @@ class Piece(ABC):
             if len(at):
                 values = [to_numbers(a, column, self.origin)[at] for column, a in zip(columns, arrays, strict=True)]
                 kept = [
-                    _plain(stored[name].take(at))
-                    if name in stored
-                    else pa.array([self.partition(name)] * len(at), "utf8")
+                    _taken(stored[name], at) if name in stored else pa.array([self.partition(name)] * len(at), "utf8")
                     for name in keep
                 ]
                 yield np.column_stack(values).astype(float), pa.table(kept, list(keep))

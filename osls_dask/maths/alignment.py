@@ -20,6 +20,7 @@ RECOVERED = 0.4  # the part of what it removes by which the unknown share must f
 # long as the unknown share rises by no more than this.
 SURE_SHORTFALL, SURE_EVIDENCE, MOST_LOST = 0.0006, 10.0, 0.05
 BLINDNESS = 1000.0  # the weight of a further movement against the variance of one row
+KNOWN_ROWS = 300  # the sampling error of a smaller class counts as roughness, or it would hide that of the others
 LEFT_OVER = 0.1  # the least roughness, for each unit of misfit removed: the prior holds the shifts a little short
 FULL_ROUGHNESS = 0.005  # the shortfall of rows at which the features are smoothed the most
 
@@ -52,7 +53,9 @@ def align_classes(problem: Problem, spread: np.ndarray, unaligned: Fit | None) -
     shifted = Problem(classes, problem.target, [block])
     if unaligned and not _earned(problem, shifted, movement, unaligned):
         return None
-    roughness = max(min(_shortfall(shifted, movement.shares) / FULL_ROUGHNESS, 1), LEFT_OVER * movement.removed)
+    roughness = max(
+        min(_shortfall(shifted, movement.shares, KNOWN_ROWS) / FULL_ROUGHNESS, 1), LEFT_OVER * movement.removed
+    )
     slack = BLINDNESS * search.slack(movement)
     return Aligned(Problem(classes, problem.target, [block], slack, roughness), movement.shifts)
 
@@ -82,7 +85,7 @@ def _earned(problem: Problem, shifted: Problem, movement: Movement, unaligned: F
     return enough and recovered > -0.01 and evidence > _discount(recovered)
 
 
-def _shortfall(problem: Problem, shares: np.ndarray) -> float:
+def _shortfall(problem: Problem, shares: np.ndarray, least_rows: int = 1) -> float:
     """The misfit, beyond chance, in the directions where the target has less than the classes' mixture.
 
     Unknown rows only add, so this measures the change of shape that the shifts have left.
@@ -95,7 +98,7 @@ def _shortfall(problem: Problem, shares: np.ndarray) -> float:
         short = vectors[:, values < 0]
         means, goal = short.T @ fold.means, short.T @ fold.target.mean
         residual = goal - means @ np.linalg.lstsq(means, goal)[0]
-        weights = np.append(shares**2, 1) / [side.rows for side in (*fold.classes, fold.target)]
+        weights = np.append(shares**2, 1) / [*(max(c.rows, least_rows) for c in fold.classes), fold.target.rows]
         noise = mixed_covariance([*fold.checking, fold.target.checking], weights)
         found.append(residual @ residual - ((noise @ short) * short).sum())
     return max(float(np.mean(found)), 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 from osls_dask.maths.alignment import Aligned
 from osls_dask.maths.folds import Problem
 from osls_dask.maths.intervals import Interval
-from osls_dask.maths.profiles import Rescaling, find_rescalings
+from osls_dask.maths.units import STRETCH, Rescaling, find_rescalings
 from osls_dask.maths.warnings import FEW_ROWS
 
 LEAST_UNKNOWN = 0.25  # another unit leaves at least this much of the target looking unknown
@@ -28,7 +28,9 @@ def find_changes(
     """`sure` is an interval that seldom misses, and `unaligned` the unknown share without alignment."""
     rescalings = []
     if (aligned or unaligned > LEAST_UNKNOWN) and problem.target.count >= FEW_ROWS:
-        rescalings = find_rescalings([summary.profile for summary in problem.classes], problem.target.profile)
+        found = find_rescalings([summary.profile for summary in problem.classes], problem.target.profile, unaligned)
+        # An offset that alignment has dealt with is a movement.
+        rescalings = [one for one in found if one.stretch > STRETCH or shares[-1] > LEAST_UNKNOWN]
     before, known = problem.class_rows / problem.class_rows.sum(), shares[:-1].sum()
     outside = (before * (1 - sure.low[-1]) < sure.low[:-1]) | (before * (1 - sure.high[-1]) > sure.high[:-1])
     mix_changed = outside.any() and np.abs(shares[:-1] - before * known).sum() / 2 > LEAST_MIX_CHANGE * known
@@ -37,5 +39,6 @@ def find_changes(
         errors = np.sqrt(1 / np.maximum(shares[:-1] * problem.target.count, 1) + 1 / problem.class_rows)
         least = np.where(sure.low[:-1] > 0, np.maximum(LEAST_SHIFT, SHIFT_ERRORS * errors), np.inf)
         shifts = aligned.shifts * (np.abs(aligned.shifts) > least[:, None])
-    # In another unit, any rows look new.
-    return Changes(bool(mix_changed and not rescalings), bool(sure.low[-1] > 0 and not rescalings), shifts, rescalings)
+    # In another unit, any rows look new. An offset alone may just as well be a new class.
+    new = sure.low[-1] > 0 and not any(one.stretch > STRETCH for one in rescalings)
+    return Changes(bool(mix_changed and not rescalings), bool(new), shifts, rescalings)

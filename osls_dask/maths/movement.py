@@ -18,9 +18,10 @@ from osls_dask.maths.summary import KeySummary, Moments, pack, unpack
 # A class's shift is one that all share, plus its own. These are the prior variances of each, against the misfit.
 SHARED, OWN = 2000.0, 500.0
 LIMIT = 2.5  # spreads by which a class may move away from the others, beyond how much those scatter
+LEAST_VOTE = 0.02  # of the target
 MOST_SCATTER = 0.75  # or classes that all stray would excuse each other
 SHARED_LIMIT = 3.0  # for all together, times the root of their effective number
-APART, STAYED = 1.5, 0.25  # a class has not moved if this part of its rows is still there, this far from the rest
+APART, STAYED = 1.5, 0.15  # a class has not moved if this part of its rows is still there, this far from the rest
 RIDGE, FLOOR = 3.0, 0.1  # of the misfit's metric
 BLURS = (3.0, 0.5, 0.0)  # coarse features see far, and fine ones sharply
 MOST_STEPS, SETTLED = 5, 0.03  # for each blur; and the mean step of the rows, in spreads, at which it ends
@@ -73,12 +74,13 @@ class MovementSearch:
         shifts, shares = self._descend(self._means, free, unmoved, first)
         while True:
             # A class that has found something else is held where the others went, not as far as it may go.
-            common, scatter = _of_the_others(shifts, shares * free)
-            away = np.linalg.norm(shifts - common, axis=1) * free
-            if not ((strays := away > LIMIT + scatter).any() or (strays := self._stayed(shifts, shares, free)).any()):
+            votes = np.minimum(shares, first + LEAST_VOTE)  # rows that it has just found give it no more say
+            common, scatter = _of_the_others(shifts, votes)
+            strays = free & (np.linalg.norm(shifts - common, axis=1) > LIMIT + scatter)
+            if not (strays.any() or (strays := self._stayed(shifts, shares, free, common, scatter)).any()):
                 break
             free &= ~strays
-            held = _of_the_others(shifts, shares * free)[0] * ~free[:, None]
+            held = _of_the_others(shifts, votes * ~strays)[0] * ~free[:, None]
             shifts, shares = self._descend(self._means, free, held, first)
         shares, after, _ = _fit(factor, turned(self._means, self._rates @ shifts.T), self._goal)
         mix = shares / max(shares.sum(), 1e-9)
@@ -91,9 +93,10 @@ class MovementSearch:
         slopes = _quarter_turn(turned(self._means, self._rates @ movement.shifts.T)) * movement.shares
         return (slopes @ slopes.T) * self._gram
 
-    def _stayed(self, shifts: np.ndarray, shares: np.ndarray, free: np.ndarray) -> np.ndarray:
+    def _stayed(
+        self, shifts: np.ndarray, shares: np.ndarray, free: np.ndarray, common: np.ndarray, scatter: np.ndarray
+    ) -> np.ndarray:
         """Which classes were only drawn to new rows beside them. Each is given a twin, held where the others went."""
-        common, scatter = _of_the_others(shifts, shares * free)
         suspects = np.flatnonzero(free & (np.linalg.norm(shifts - common, axis=1) > APART / 4) & (shares > 0))
         stayed = np.zeros(len(free), bool)
         if len(suspects):
@@ -131,12 +134,16 @@ class MovementSearch:
         return shifts, shares
 
 
-def _of_the_others(shifts: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each class, the mean shift of the other classes' rows, and their root mean square distance from it."""
-    weights = shares * (1 - np.eye(len(shares)))
-    weights /= weights.sum(axis=1, keepdims=True) + 1e-3
-    mean = weights @ shifts
-    return mean, np.sqrt(np.clip(weights @ (shifts**2).sum(axis=1) - (mean**2).sum(axis=1), 0, MOST_SCATTER**2))
+def _of_the_others(shifts: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, the weighted median shift of the other classes, and their root mean square distance from it."""
+    order, common, scatter = np.argsort(shifts, axis=0), np.zeros_like(shifts), np.zeros(len(votes))
+    ordered, columns = np.take_along_axis(shifts, order, axis=0), np.arange(shifts.shape[1])
+    for index in range(len(votes)):
+        weights = votes * (np.arange(len(votes)) != index)
+        if weights.sum() > LEAST_VOTE:
+            common[index] = ordered[(np.cumsum(weights[order], axis=0) < weights.sum() / 2).sum(axis=0), columns]
+            scatter[index] = np.sqrt(weights @ ((shifts - common[index]) ** 2).sum(axis=1) / weights.sum())
+    return common, np.minimum(scatter, MOST_SCATTER)
 
 
 def _quarter_turn(features: np.ndarray) -> np.ndarray:

@@ -33,9 +33,11 @@ class Scoring:
 
 
 def best_of(size: int, parts: Sequence[Candidates]) -> Candidates:
-    """In the order of their tickets."""
+    """In the order of their tickets, and only the first of any copies."""
     joined = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    best = np.argsort(-joined.tickets, kind="stable")[:size]
+    order = np.argsort(-joined.tickets, kind="stable")
+    marks = (joined.places * np.sqrt(np.pi + np.arange(joined.places.shape[1]))).sum(axis=1)
+    best = order[np.sort(np.unique(marks[order], return_index=True)[1])[:size]]
     return Candidates(*(array[best] for array in joined))
 
 

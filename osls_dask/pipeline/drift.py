@@ -10,7 +10,7 @@ from osls_dask.errors import listing
 from osls_dask.lake.labels import Label
 from osls_dask.maths.changes import Changes
 from osls_dask.maths.feature_map import Scaling
-from osls_dask.maths.profiles import Rescaling
+from osls_dask.maths.units import Rescaling
 from osls_dask.maths.warnings import Notice
 
 MOST_COLUMNS = 20  # for each class that moved
@@ -52,7 +52,7 @@ class Units:
 def change_warnings(changes: dict[str, Any]) -> Iterator[Notice]:
     if units := changes["units"]:
         found = "; ".join(
-            f"{unit['column']!r} looks like {unit['factor']:.3g} × the source's values {unit['offset']:+.3g}"
+            f"{unit['column']!r} looks roughly like {unit['factor']:.3g} × the source's values {unit['offset']:+.3g}"
             for unit in units[:NAMED]
         )
         yield Notice(

@@ -13,6 +13,7 @@ from osls_dask.lake.columns import input_names
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.parquet import ParquetPiece
 from osls_dask.lake.piece import Piece
+from osls_dask.maths.blocks import ScoresBlock
 from osls_dask.maths.estimate import Settled
 from osls_dask.maths.novelty import choose_varied, novelty_weights
 from osls_dask.options import EstimateOptions, ExplainOptions
@@ -46,7 +47,9 @@ def explain_target(runner: Runner, model: ModelContents, target: Dataset, option
     doubts = [] if entry.estimate.interval.low[-1] > 0 else [NOTHING_UNKNOWN]
     entry = replace(entry, warnings=[*lasting(model.warnings), *found.warnings, *entry.warnings, *doubts])
 
-    spread = np.maximum(model.spread, LEAST_SPREAD)
+    spread, blocks = np.maximum(model.spread, LEAST_SPREAD), model.feature_map.blocks
+    if len(blocks) > 1 and isinstance(blocks[-1], ScoresBlock):  # scores say nothing of where a row lies
+        spread[blocks[-1].inputs] = np.inf
     candidates = _draw_candidates(runner, model, target, settled, spread, options)
     chosen = choose_varied(candidates.scores, candidates.places, options.top)
     chosen = chosen[np.argsort(candidates.rows[chosen])]
@@ -56,13 +59,12 @@ def explain_target(runner: Runner, model: ModelContents, target: Dataset, option
 
     centres = np.array([np.median(summary.profile, axis=1) for summary in model.summaries])
     if settled.aligned:
-        centres[:, : settled.aligned.shifts.shape[1]] += (
-            settled.aligned.shifts * spread[: settled.aligned.shifts.shape[1]]
-        )
+        moving = slice(settled.aligned.shifts.shape[1])
+        centres[:, moving] += settled.aligned.shifts * model.spread[moving]
     rows = model.feature_map.scaling(values)
     nearest = np.argmin([(((rows - centre) / spread) ** 2).sum(axis=1) for centre in centres], axis=0)
     own = {**_origins(target.pieces, holders, numbers), "score": scores}
-    own["nearest_class"] = pa.array(model.labels).take(nearest)
+    own["nearest_class"] = pa.array(np.array(model.labels)[nearest])
     table = pa.table(own | {f"keep.{name}" if name in own else name: kept[name] for name in kept.column_names})
     surest = scores >= scores.max() / 2
     columns = _telling_columns(model, rows[surest], centres[nearest[surest]], spread)
@@ -118,10 +120,11 @@ def _origins(pieces: Sequence[Piece], holders: np.ndarray, numbers: np.ndarray) 
 
 def _telling_columns(model: ModelContents, rows: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> list[Any]:
     """Those in which the rows lie furthest from their nearest classes."""
-    gaps = np.quantile(np.abs(rows - centres) / spread, [0.25, 0.5, 0.75], axis=0).mean(axis=0)
-    scaling, names = model.feature_map.scaling, input_names(model.columns)
-    ours, theirs = (scaling.centre + scaling.scale * np.median(part, axis=0) for part in (rows, centres))
-    return [
-        {"column": names[j], "distance": float(gaps[j]), "in_rows": float(ours[j]), "in_classes": float(theirs[j])}
-        for j in np.argsort(-gaps, kind="stable")[:MOST_COLUMNS].tolist()
-    ]
+    gaps = np.abs(rows - centres) / spread
+    distances = np.sqrt((np.minimum(gaps, np.quantile(gaps, 0.98, axis=0)) ** 2).mean(axis=0))
+    scaling, names, found = model.feature_map.scaling, input_names(model.columns), []
+    for j in np.argsort(-distances, kind="stable")[: min(MOST_COLUMNS, np.isfinite(spread).sum())].tolist():
+        far = gaps[:, j] >= distances[j] / 2  # with several new clusters, those that this column is about
+        ours, theirs = (float(scaling.centre[j] + scaling.scale[j] * np.median(p[far, j])) for p in (rows, centres))
+        found.append({"column": names[j], "distance": float(distances[j]), "in_rows": ours, "in_classes": theirs})
+    return found

@@ -11,6 +11,7 @@ from osls_dask.backends.threads import one_blas_thread
 from osls_dask.lake.arrays import named
 from osls_dask.lake.columns import Column
 from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.labels import Label
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.pipeline.estimate import estimate_target
 from osls_dask.pipeline.fit import Source, fit_model
@@ -21,6 +22,7 @@ from osls_dask.store import ModelContents
 TARGET_ROWS = 10_000  # at most
 SHIFTS_EACH = 5  # targets for each split of the sample
 LEFT_OUT_SHARE = 0.2
+LEARNT_ROWS = 20
 
 
 class Outcome(NamedTuple):
@@ -32,6 +34,8 @@ class Outcome(NamedTuple):
     high: np.ndarray
     rows: int
     aligned: bool
+    unlearnt: float  # the share of the classes that the model has seen little or nothing of
+    warnings: list[dict[str, str]]
 
     @property
     def error(self) -> float:
@@ -56,7 +60,7 @@ class Bench:
     label: str
     columns: tuple[Column, ...]
     like: ModelContents | None
-    n_classes: int
+    labels: Sequence[Label]
     fitting: FitOptions
     estimating: EstimateOptions
 
@@ -83,7 +87,9 @@ class Bench:
 
     def _fit(self, sample: Sample, chosen: np.ndarray) -> ModelContents:
         table = named(sample.rows[chosen], self.columns)
-        data = Dataset.from_table("source", table.append_column(self.label, pa.array(sample.classes[chosen])))
+        data = Dataset.from_table(
+            "source", table.append_column(self.label, pa.array(np.array(self.labels)[sample.classes[chosen]]))
+        )
         options = self.fitting
         if options.classifier == "auto" and options.kernel != "none" and not self.estimating.closed_set:
             options = replace(options, classifier="none")  # its network would be trained and never used
@@ -94,13 +100,14 @@ class Bench:
         target = Dataset.from_table("target", named(sample.rows[rows], self.columns))
         (entry,) = estimate_target(Runner.within_task(), model, target, self.estimating).to_dict()["estimates"]
         if shares is None:
-            shares = np.bincount(sample.classes[rows], minlength=self.n_classes) / len(rows)
-        known, arrays = [*map(int, model.labels)], np.zeros((4, self.n_classes + 1))
+            shares = np.bincount(sample.classes[rows], minlength=len(self.labels)) / len(rows)
+        known, arrays = [*map(self.labels.index, model.labels)], np.zeros((4, len(self.labels) + 1))
         arrays[0, known], arrays[0, -1] = shares[known], np.delete(shares, known).sum()
         parts = [*entry["classes"], entry["unknown"]]
         arrays[1:, [*known, -1]] = [[part[end] for part in parts] for end in ("share", "low", "high")]
         truth, share, low, high = arrays
-        return Outcome(truth, share, low, high, len(rows), entry["changes"]["aligned"])
+        unlearnt = 1 - float(shares[known] @ [summary.count >= LEARNT_ROWS for summary in model.summaries])
+        return Outcome(truth, share, low, high, len(rows), entry["changes"]["aligned"], unlearnt, entry["warnings"])
 
 
 def run_trial(trial: Any, meter: Meter, name: str, inputs: Sequence[Sample]) -> list[Outcome]:

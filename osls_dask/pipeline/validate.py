@@ -31,6 +31,11 @@ SPLITS = 4
 MOST_BATCHES, MOST_FITS = 100, 20  # with more batches than fits, several are left out at a time
 ORDINARY = 0.95  # the part of the batches that the suggested alert level lies above
 LEAST_ALERT, ALERT_STEP = 0.01, 0.005
+NONE_LEFT_OUT = Notice(
+    "none-left-out",
+    "No class was left out: the scores, or the classifier of like, know every class, so it would not be new to them. "
+    "Validate without that option to see how well a new class is recognised.",
+)
 
 
 def validate_source(runner: Runner, source: Source, fitting: FitOptions, estimating: EstimateOptions) -> Validation:
@@ -51,12 +56,16 @@ def validate_source(runner: Runner, source: Source, fitting: FitOptions, estimat
     samples = [Sample(drawn.rows, drawn.classes.astype(int), np.zeros(0))]
     like = source.like and replace(source.like, classes={})  # it travels with the tasks, and its map is all they need
     options = replace(fitting, like=None), replace(estimating, by=None)
-    bench = Bench(source.label, source.columns, like, len(labels), *options)
+    bench = Bench(source.label, source.columns, like, labels, *options)
     spare = (sizes // 2).sum()
     left_out = [k for k, size in enumerate(sizes.tolist()) if size >= LEAST_CLASS_ROWS and spare - size // 2 > 4]
+    warnings = doubts_about_columns(source, drawn.rows, fitting)
+    if _knows_every_class(source, fitting):
+        left_out = []
+        warnings.append(NONE_LEFT_OUT)
     trials = {"shift-shares": [partial(bench.shifted, number) for number in range(SPLITS)]}
     trials["leave-out-class"] = [partial(bench.without_class, number) for number in left_out]
-    batches, warnings = list[Group](), doubts_about_columns(source, drawn.rows, fitting)
+    batches = list[Group]()
     if by:
         sample, batches, total = _draw_batches(runner, source, labels, by, checkpoint, fitting)
         samples.append(sample)
@@ -73,10 +82,24 @@ def validate_source(runner: Runner, source: Source, fitting: FitOptions, estimat
         "classes_left_out": [_left_out(labels, *pair) for pair in zip(left_out, without_class, strict=True)],
         "batches_left_out": [_batch(by, *pair) for pair in zip(batches, without_batch, strict=True)],
         "suggested_alert": None if estimating.closed_set else _alert_level(without_batch),
-        "warnings": [warning._asdict() for warning in warnings],
+        "warnings": [*(warning._asdict() for warning in warnings), *_usual_warnings(shifted)],
         "settings": {**fitting.settings(), **estimating.settings(), "label": source.label, "version": __version__},
     }
     return Validation(report)
+
+
+def _knows_every_class(source: Source, options: FitOptions) -> bool:
+    """Whether some features come from a classifier that no trial can train again."""
+    if source.like:
+        return not all(block.is_kernel for block in source.like.feature_map.for_open_set().blocks)
+    return bool(options.score_columns)
+
+
+def _usual_warnings(outcomes: Sequence[Outcome]) -> list[dict[str, str]]:
+    """One of each kind that most of the trials drew."""
+    drawn = [{warning["code"]: warning for warning in outcome.warnings} for outcome in outcomes]
+    every = {code: warning for trial in drawn for code, warning in trial.items()}
+    return [warning for code, warning in every.items() if sum(code in trial for trial in drawn) > len(drawn) / 2]
 
 
 def _quota(source: Source, n_keys: int) -> float:
@@ -170,8 +193,8 @@ def _batch(by: Sequence[str], group: Group, outcome: Outcome) -> dict[str, Any]:
 
 
 def _alert_level(outcomes: Sequence[Outcome]) -> float | None:
-    """A batch with a class of its own is rightly unknown in that part."""
+    """A batch with a class nearly of its own is rightly unknown in that part."""
     if not outcomes:
         return None
-    shown = np.quantile([outcome.share[-1] - outcome.truth[-1] for outcome in outcomes], ORDINARY, method="higher")
+    shown = np.quantile([outcome.share[-1] - outcome.unlearnt for outcome in outcomes], ORDINARY, method="higher")
     return min(max(round(math.ceil(shown / ALERT_STEP) * ALERT_STEP, 3), LEAST_ALERT), 1 - ALERT_STEP)

@@ -94,13 +94,14 @@ def test_features_that_cannot_move_are_named(model, source):
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1000, 0), (0.001, 0), (2.54, 0), (1.8, 32), (1, 273.15)])
-def test_a_column_in_another_unit_is_named(model, factor, offset):
-    target = table([5000, 3000, 2000])
+@pytest.mark.parametrize("counts", [[5000, 3000, 2000], [1000, 6000, 1000]])
+def test_a_column_in_another_unit_is_named(model, factor, offset, counts):
+    target = table(counts)
     result = osls.estimate(model, target.assign(a=factor * target.a + offset))
     (unit,) = oracle.entry(result)["changes"]["units"]
     assert (unit["column"], unit["factor"]) == ("a", pytest.approx(factor, rel=0.15))
     assert unit["factor"] * 30 + unit["offset"] == pytest.approx(factor * 30 + offset, abs=5 * factor)
-    assert findings(result) == {"features_moved"}
+    assert findings(result) == {"features_moved", *["something_new"] * (factor == 1)}
     assert "unit-changed" in oracle.codes(result)
 
 

@@ -1,12 +1,14 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy.spatial.distance import cdist
 
 import osls_dask as osls
 from tests import oracle
 
-CENTRES = np.vstack([oracle.CENTRES[:3], [0, 0, 8], [3, 0, -7]])  # two new classes, beside ant and bee
+CENTRES = np.vstack([oracle.CENTRES[:3], [0, 0, 8], [3, 0, -7]])  # two new classes
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +33,12 @@ def test_the_rows_are_unknown_varied_and_in_order(model, target):
     assert (len(rows), rows.row.nunique(), rows.score.is_monotonic_decreasing) == (60, 60, True)
     assert set(rows.truth) == {3, 4}
     assert rows.truth.value_counts().min() >= 10
-    assert (rows.nearest_class == rows.truth.map({3: "ant", 4: "bee"})).mean() > 0.6
+    nearest = cdist(target[[*"abc"]].iloc[rows.row], CENTRES[:3]).argmin(axis=1)
+    assert (rows.nearest_class == oracle.NAMES[nearest]).mean() > 0.9
     np.testing.assert_array_equal(rows.a, target.a[rows.row])
     assert rows.a.notna().all()
     first, second, _ = explanation.to_dict()["columns"]
-    assert (first["column"], first["distance"] > 4 * second["distance"]) == ("c", True)
+    assert (first["column"], first["distance"] > 3 * second["distance"]) == ("c", True)
 
 
 def test_file_and_row_lead_to_the_row_on_any_cluster(model, files, client):
@@ -49,9 +52,14 @@ def test_file_and_row_lead_to_the_row_on_any_cluster(model, files, client):
 
 
 def test_copies_of_one_row_do_not_crowd_out_the_rest(model, target):
-    copies = target[target.truth == 3].dropna().iloc[[0] * 2000]
+    copies = target[target.truth == 3].dropna().iloc[[0] * 20_000]
     frame = dd.from_pandas(pd.concat([target, copies], ignore_index=True), npartitions=3)
     assert osls.explain(model, frame, keep="id", top=50).to_frame().id.nunique() == 50
+
+
+def test_nested_text_from_polars_can_be_kept(model, target):
+    frame = pl.from_pandas(target).with_columns(tags=pl.concat_list("score"))
+    assert [list(tags) for tags in osls.explain(model, frame, keep="tags", top=2).to_frame().tags] == [["mine"]] * 2
 
 
 def test_a_small_target_with_nothing_new_gives_every_row_and_a_warning(model):

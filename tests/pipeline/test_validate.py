@@ -57,6 +57,14 @@ def test_the_sample_is_bounded_and_drift_raises_the_alert_level(source, monkeypa
     assert found["suggested_alert"] > 0.2
 
 
+def test_scores_that_know_every_class_leave_none_out_and_usual_warnings_are_passed_on(source, monkeypatch):
+    monkeypatch.setattr(validate, "SPLITS", 1)
+    scored = source[source.label.isin(["ant", "bee"])].assign(p=lambda frame: 1 / (1 + np.exp(3 - frame.x)))
+    found = osls.validate(scored, "label", score_columns="p", kernel="none").to_dict()
+    assert found["classes_left_out"] == []
+    assert {"none-left-out", "no-kernel"} <= {warning["code"] for warning in found["warnings"]}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
