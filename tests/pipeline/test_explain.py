@@ -37,8 +37,8 @@ def test_the_rows_are_unknown_varied_and_in_order(model, target):
     assert (rows.nearest_class == oracle.NAMES[nearest]).mean() > 0.9
     np.testing.assert_array_equal(rows.a, target.a[rows.row])
     assert rows.a.notna().all()
-    first, second, _ = explanation.to_dict()["columns"]
-    assert (first["column"], first["distance"] > 3 * second["distance"]) == ("c", True)
+    first = explanation.to_dict()["columns"][0]
+    assert (first["column"], first["distance"]) == ("c", pytest.approx(7, abs=1))
 
 
 def test_file_and_row_lead_to_the_row_on_any_cluster(model, files, client):
