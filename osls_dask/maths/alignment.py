@@ -15,9 +15,10 @@ from osls_dask.maths.summary import mixed_covariance, mixed_second_moment
 # Movement must remove this much of the misfit, or this part of it. Unknown rows alone draw the classes a little.
 LEAST_REMOVED, LEAST_PART = 0.04, 0.15
 EVIDENCE = 150.0  # what it removes, times the rows. Chance gives about 20
+FEW_COLUMNS, MANY_COLUMNS = 10, 64  # in between, the evidence must grow with them: such shifts can imitate much
 RECOVERED = 0.4  # the part of what it removes by which the unknown share must fall
-# A shortfall, alone and times the rows, that shows that the classes have changed. Then half the evidence will do, as
-# long as the unknown share rises by no more than this.
+# A shortfall, alone and times the rows, that shows that the classes have changed. Then a slight movement needs only
+# half the evidence, as long as the unknown share rises by no more than this.
 SURE_SHORTFALL, SURE_EVIDENCE, MOST_LOST = 0.0006, 10.0, 0.05
 BLINDNESS = 1000.0  # the weight of a further movement against the variance of one row
 KNOWN_ROWS = 300  # the sampling error of a smaller class counts as roughness, or it would hide that of the others
@@ -47,15 +48,14 @@ def align_classes(problem: Problem, spread: np.ndarray, unaligned: Fit | None) -
     rates = block.frequencies * spread[: block.bases.shape[2]]
     search = MovementSearch(problem, rates)
     movement = search.find()
-    if unaligned and movement.removed * _rows(problem, movement) < EVIDENCE * min(_discount(unaligned.unknown), 0.5):
+    if unaligned and _evidence(problem, movement) < min(_discount(unaligned.unknown), 0.5):
         return None
     classes = [moved(*pair) for pair in zip(problem.classes, movement.shifts @ rates.T, strict=True)]
     shifted = Problem(classes, problem.target, [block])
     if unaligned and not _earned(problem, shifted, movement, unaligned):
         return None
-    roughness = max(
-        min(_shortfall(shifted, movement.shares, KNOWN_ROWS) / FULL_ROUGHNESS, 1), LEFT_OVER * movement.removed
-    )
+    shortfall = _shortfall(shifted, movement.shares, KNOWN_ROWS)
+    roughness = min(max(shortfall / FULL_ROUGHNESS, LEFT_OVER * movement.removed), 1)
     slack = BLINDNESS * search.slack(movement)
     return Aligned(Problem(classes, problem.target, [block], slack, roughness), movement.shifts)
 
@@ -65,17 +65,22 @@ def _rows(problem: Problem, movement: Movement) -> float:
     return float(1 / (1 / problem.target.count + (movement.shares**2 / problem.class_rows).sum()))
 
 
+def _evidence(problem: Problem, movement: Movement) -> float:
+    """1 is enough."""
+    freedom = np.clip(movement.shifts.shape[1], FEW_COLUMNS, MANY_COLUMNS) / FEW_COLUMNS
+    return float(movement.removed * _rows(problem, movement) / (EVIDENCE * freedom))
+
+
 def _discount(recovered: float) -> float:
     """The more of the target that movement wins back from the unknown, the less evidence it needs."""
     return (1 - float(np.clip(recovered, 0, 0.6))) ** 2
 
 
 def _earned(problem: Problem, shifted: Problem, movement: Movement, unaligned: Fit) -> bool:
-    rows, unknown = _rows(problem, movement), unaligned.unknown
-    evidence = movement.removed * rows / EVIDENCE
-    large = movement.removed > min(LEAST_REMOVED, LEAST_PART * movement.misfit)
-    changed = evidence > 0.5 and _shortfall(problem, unaligned.shares) > max(SURE_SHORTFALL, SURE_EVIDENCE / rows)
-    if not (large or changed):
+    evidence, unknown = _evidence(problem, movement), unaligned.unknown
+    slight, sure = movement.removed < LEAST_REMOVED, max(SURE_SHORTFALL, SURE_EVIDENCE / _rows(problem, movement))
+    changed = slight and evidence > 0.5 and _shortfall(problem, unaligned.shares) > sure
+    if slight and not changed and movement.removed < LEAST_PART * movement.misfit:
         return False
     # A class that was only drawn towards new rows has left some of its own behind, so more is unknown, not less.
     recovered = unknown - RobustWeighting(shifted).open_set().fit.unknown

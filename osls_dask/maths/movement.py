@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from osls_dask.maths.folds import Problem
+from osls_dask.maths.robust import FLOOR
 from osls_dask.maths.solver import solve_shares
 from osls_dask.maths.summary import KeySummary, Moments, pack, unpack
 
@@ -22,7 +23,7 @@ LEAST_VOTE = 0.02  # of the target
 MOST_SCATTER = 0.75  # or classes that all stray would excuse each other
 SHARED_LIMIT = 3.0  # for all together, times the root of their effective number
 APART, STAYED = 1.5, 0.15  # a class has not moved if this part of its rows is still there, this far from the rest
-RIDGE, FLOOR = 3.0, 0.1  # of the misfit's metric
+RIDGE = 3.0  # of the misfit's metric
 BLURS = (3.0, 0.5, 0.0)  # coarse features see far, and fine ones sharply
 MOST_STEPS, SETTLED = 5, 0.03  # for each blur; and the mean step of the rows, in spreads, at which it ends
 
