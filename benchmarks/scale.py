@@ -62,7 +62,7 @@ def one_row_group(root: Path) -> None:
 
 
 def many_groups(root: Path) -> None:
-    """1,000 groups of 100,000 rows, whose unknown shares run from 0 to 30%. At worst, every file holds every group."""
+    """1,000 groups of 100,000 rows, whose unknown shares run from 0 to 30%. Every file holds every group."""
     rng = np.random.default_rng(0)
     centres = 2 * rng.normal(size=(11, 10))
     shares = np.column_stack([rng.dirichlet(np.full(10, 2), 1000), unknown := np.linspace(0, 0.3, 1000)])
@@ -75,19 +75,17 @@ def many_groups(root: Path) -> None:
     labels = rng.integers(10, size=1_000_000)
     write(root / "source", labels, label=labels)
     fit("1 million rows", root)
-    for layout in ("in every file", "in order"):
-        with tempfile.TemporaryDirectory(dir=root) as target:
-            for part in range(100):
-                in_order = layout == "in order"
-                groups = 10 * part + np.arange(10**6) // 10**5 if in_order else rng.integers(1000, size=10**6)
-                classes = (rng.random(10**6)[:, None] > shares.cumsum(axis=1)[groups, :-1]).sum(axis=1)
-                write(Path(target) / f"{part:03}.parquet", classes, g=groups)
-            run = osls("estimate", root / "model", target, "--by", "g", "--format", "json")
-        parts = [[*entry["classes"], entry["unknown"]] for entry in json.loads(run.output)["estimates"]]
-        share, low, high = (np.array([[p[end] for p in row] for row in parts]) for end in ("share", "low", "high"))
-        errors, covered = 50 * np.abs(share - shares).sum(axis=1), ((low <= shares) & (shares <= high)).mean()
-        print(f"1,000 groups {layout:17} estimate {run}; off by {errors.mean():.2f} points", end=" ")
-        print(f"(at worst {errors.max():.2f}); {covered:.1%} of the intervals hold the truth", flush=True)
+    (target := root / "target").mkdir()
+    for part in range(100):
+        groups = rng.integers(1000, size=10**6)
+        classes = (rng.random(10**6)[:, None] > shares.cumsum(axis=1)[groups, :-1]).sum(axis=1)
+        write(target / f"{part:03}.parquet", classes, g=groups)
+    run = osls("estimate", root / "model", target, "--by", "g", "--format", "json")
+    parts = [[*entry["classes"], entry["unknown"]] for entry in json.loads(run.output)["estimates"]]
+    share, low, high = (np.array([[p[end] for p in row] for row in parts]) for end in ("share", "low", "high"))
+    errors, covered = 50 * np.abs(share - shares).sum(axis=1), ((low <= shares) & (shares <= high)).mean()
+    print(f"{'1,000 groups':30} estimate {run}; off by {errors.mean():.2f} points", end=" ")
+    print(f"(at worst {errors.max():.2f}); {covered:.1%} of the intervals hold the truth")
 
 
 def as_lists(lake: Path) -> Path:

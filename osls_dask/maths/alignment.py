@@ -48,7 +48,7 @@ def align_classes(problem: Problem, spread: np.ndarray, unaligned: Fit | None) -
     rates = block.frequencies * spread[: block.bases.shape[2]]
     search = MovementSearch(problem, rates)
     movement = search.find()
-    if unaligned and _evidence(problem, movement) < min(_discount(unaligned.unknown), 0.5):
+    if unaligned and _evidence(movement) < min(_discount(unaligned.unknown), 0.5):
         return None
     classes = [moved(*pair) for pair in zip(problem.classes, movement.shifts @ rates.T, strict=True)]
     shifted = Problem(classes, problem.target, [block])
@@ -60,15 +60,10 @@ def align_classes(problem: Problem, spread: np.ndarray, unaligned: Fit | None) -
     return Aligned(Problem(classes, problem.target, [block], slack, roughness), movement.shifts)
 
 
-def _rows(problem: Problem, movement: Movement) -> float:
-    """So many rows would be as noisy as the source and the target together."""
-    return float(1 / (1 / problem.target.count + (movement.shares**2 / problem.class_rows).sum()))
-
-
-def _evidence(problem: Problem, movement: Movement) -> float:
+def _evidence(movement: Movement) -> float:
     """1 is enough."""
     freedom = np.clip(movement.shifts.shape[1], FEW_COLUMNS, MANY_COLUMNS) / FEW_COLUMNS
-    return float(movement.removed * _rows(problem, movement) / (EVIDENCE * freedom))
+    return float(movement.removed * movement.rows / (EVIDENCE * freedom))
 
 
 def _discount(recovered: float) -> float:
@@ -77,8 +72,8 @@ def _discount(recovered: float) -> float:
 
 
 def _earned(problem: Problem, shifted: Problem, movement: Movement, unaligned: Fit) -> bool:
-    evidence, unknown = _evidence(problem, movement), unaligned.unknown
-    slight, sure = movement.removed < LEAST_REMOVED, max(SURE_SHORTFALL, SURE_EVIDENCE / _rows(problem, movement))
+    evidence, unknown = _evidence(movement), unaligned.unknown
+    slight, sure = movement.removed < LEAST_REMOVED, max(SURE_SHORTFALL, SURE_EVIDENCE / movement.rows)
     changed = slight and evidence > 0.5 and _shortfall(problem, unaligned.shares) > sure
     if slight and not changed and movement.removed < LEAST_PART * movement.misfit:
         return False

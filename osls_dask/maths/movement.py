@@ -23,6 +23,8 @@ LEAST_VOTE = 0.02  # of the target
 MOST_SCATTER = 0.75  # or classes that all stray would excuse each other
 SHARED_LIMIT = 3.0  # for all together, times the root of their effective number
 APART, STAYED = 1.5, 0.15  # a class has not moved if this part of its rows is still there, this far from the rest
+OTHERS, OTHERS_PART = 0.03, 0.3  # a class has moved alone if the others' shifts remove less misfit than either
+REMNANT, SWOLLEN = 6.0, 0.25  # the misfit that its remnant removes, times the rows; and the share that it has gained
 RIDGE = 3.0  # of the misfit's metric
 BLURS = (3.0, 0.5, 0.0)  # coarse features see far, and fine ones sharply
 MOST_STEPS, SETTLED = 5, 0.03  # for each blur; and the mean step of the rows, in spreads, at which it ends
@@ -33,6 +35,7 @@ class Movement(NamedTuple):
     shares: np.ndarray  # (c,), rough
     misfit: float  # the squared distance from the target to the classes as they were. Unknown rows add their share
     removed: float  # of that, by the shifts
+    rows: float  # see MovementSearch.rows
 
 
 def turned(features: np.ndarray, angles: np.ndarray) -> np.ndarray:
@@ -61,18 +64,21 @@ class MovementSearch:
 
     def __init__(self, problem: Problem, rates: np.ndarray) -> None:
         """`rates` is (D/2, d): the frequencies, in radians per spread."""
+        self._problem = problem
         self._means, self._goal, self._rates = problem.means, problem.target.mean, rates
         self._both = np.vstack([rates, rates])
         self._gram = self._both @ self._both.T
         second = np.mean([f.target_second_moment + FLOOR * f.even_second_moment for f in problem.folds], axis=0)
         self._metric = second + RIDGE / problem.width * np.eye(problem.width)
+        self._factor = linalg.cholesky(self._metric, lower=True)
         self._gradients = _quarter_turn(_quarter_turn(second).T) * self._gram  # E ∇φ ∇φᵀ
 
     def find(self) -> Movement:
-        factor = linalg.cholesky(self._metric, lower=True)
-        first, before, _ = _fit(factor, self._means, self._goal)
+        first, before, _ = _fit(self._factor, self._means, self._goal)
         free, unmoved = np.ones(len(first), bool), np.zeros((len(first), self._rates.shape[1]))
         shifts, shares = self._descend(self._means, free, unmoved, first)
+        if self._is_newcomer(shifts, shares, before):
+            return Movement(unmoved, first, before, 0, self.rows(first))
         while True:
             # A class that has found something else is held where the others went, not as far as it may go.
             votes = np.minimum(shares, first + LEAST_VOTE)  # rows that it has just found give it no more say
@@ -83,16 +89,43 @@ class MovementSearch:
             free &= ~strays
             held = _of_the_others(shifts, votes * ~strays)[0] * ~free[:, None]
             shifts, shares = self._descend(self._means, free, held, first)
-        shares, after, _ = _fit(factor, turned(self._means, self._rates @ shifts.T), self._goal)
+        shares, after = self._misfit(self._means, shifts)
         mix = shares / max(shares.sum(), 1e-9)
         if np.linalg.norm(mix @ shifts) * np.linalg.norm(mix) > SHARED_LIMIT or not after < before:
-            return Movement(unmoved, first, before, 0)
-        return Movement(shifts, shares, before, before - after)
+            return Movement(unmoved, first, before, 0, self.rows(first))
+        return Movement(shifts, shares, before, before - after, self.rows(shares))
+
+    def rows(self, shares: np.ndarray) -> float:
+        """So many rows would be as noisy as the source and the target together."""
+        return float(1 / (1 / self._problem.target.count + (shares**2 / self._problem.class_rows).sum()))
 
     def slack(self, movement: Movement) -> np.ndarray:
         """The (D, D) covariance of the target's mean, if each class were to move by a further random spread."""
         slopes = _quarter_turn(turned(self._means, self._rates @ movement.shifts.T)) * movement.shares
         return (slopes @ slopes.T) * self._gram
+
+    def _misfit(self, means: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, float]:
+        """The best shares at these shifts, and the misfit that they leave."""
+        return _fit(self._factor, turned(means, self._rates @ shifts.T), self._goal)[:2]
+
+    def _is_newcomer(self, shifts: np.ndarray, shares: np.ndarray, before: float) -> bool:
+        """Drift seldom takes one class far and spares the rest. If it seems to have, and the class has also left a
+        remnant behind or has swollen, then these are new rows beside it."""
+        index = int((shares * (shifts**2).sum(axis=1)).argmax())
+        alone = np.arange(len(shares)) == index
+        if len(shares) == 1 or np.linalg.norm(shifts[index]) < APART / 4:
+            return False
+        shift, mix = self._descend(self._means, alone, shifts * alone[:, None], shares, [0.0])
+        single = self._misfit(self._means, shift)[1]
+        means, start = self._means[:, [*range(len(shares)), index]], np.vstack([shift, 0 * shift[index]])
+        ends, parts = self._descend(means, np.append(alone, False), start, np.append(mix / (1 + alone), 0), [0.0] * 3)
+        double, distance = self._misfit(means, ends)[1], np.linalg.norm(ends[index])
+        least = self._misfit(self._means, shifts)[1]
+        if distance > LIMIT or double - least > min(OTHERS_PART * (before - least), OTHERS):
+            return False  # if it is merely too far, it will be held while the others move
+        remnant = (single - double) * self.rows(mix) > REMNANT and parts[-1] > 0
+        swollen = parts[index] > self._problem.class_rows[index] / self._problem.class_rows.sum() + SWOLLEN
+        return bool((remnant and distance > APART * 2 / 3) or (swollen and distance > APART))
 
     def _stayed(
         self, shifts: np.ndarray, shares: np.ndarray, free: np.ndarray, common: np.ndarray, scatter: np.ndarray
@@ -105,9 +138,9 @@ class MovementSearch:
             moving, halves = np.append(free, stayed[suspects]), np.append(shares, shares[suspects] / 2)
             halves[suspects] /= 2
             ends, parts = self._descend(means, moving, np.vstack([shifts, common[suspects]]), halves, [0.0] * 2)
-            apart = np.linalg.norm((ends[: len(free)] - common)[suspects], axis=1) > APART + scatter[suspects]
+            distances = np.linalg.norm((ends[: len(free)] - common)[suspects], axis=1)
             here, gone = parts[len(free) :], parts[suspects]
-            stayed[suspects] = apart & (here > STAYED * (here + gone))
+            stayed[suspects] = (distances > APART + scatter[suspects]) & (here > STAYED * (here + gone))
         return stayed
 
     def _descend(

@@ -68,6 +68,13 @@ def test_a_new_class_is_not_swallowed_by_a_known_one_beside_it(model, ants, alig
     assert "features_moved" not in findings(result)
 
 
+@pytest.mark.parametrize("counts", [[3000, 2500, 2000, 2500], [500, 1500, 1000, 7000]])
+def test_new_rows_two_deviations_from_a_class_are_not_its_movement(model, counts):
+    result = osls.estimate(model, table(counts, np.vstack([CENTRES[:3], [-1.4, -1.4, 0]])))
+    assert not oracle.entry(result)["changes"]["aligned"]
+    assert oracle.shares(result)[-1] == pytest.approx(counts[-1] / 10_000, abs=0.07)
+
+
 def test_each_group_is_aligned_for_itself_and_from_a_summary(model):
     days = [table([2000] * 3, CENTRES + day * DRIFT, day + 5).assign(day=day) for day in (-1, 0, 1)]
     result = osls.estimate(model, osls.summarize(model, pd.concat(days), by="day"))
