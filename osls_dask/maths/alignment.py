@@ -8,9 +8,10 @@ from scipy import linalg
 from osls_dask.maths.blocks import FourierBlock
 from osls_dask.maths.equations import Fit
 from osls_dask.maths.folds import Problem
-from osls_dask.maths.movement import Movement, MovementSearch, moved
+from osls_dask.maths.movement import Movement, MovementSearch
 from osls_dask.maths.robust import FLOOR, RobustWeighting
 from osls_dask.maths.summary import mixed_covariance, mixed_second_moment
+from osls_dask.maths.turning import moved
 
 # Movement must remove this much of the misfit, or this part of it. Unknown rows alone draw the classes a little.
 LEAST_REMOVED, LEAST_PART = 0.04, 0.15

@@ -1,11 +1,9 @@
 """How far each class has moved, from summaries alone.
 
-Moving every row by t turns each (cos, sin) pair of the Fourier features by the angle ω·t, so the summary of a moved
-class is known exactly. Shifts are in *spreads*: each column's standard deviation within a class.
+Shifts are in *spreads*: each column's standard deviation within a class.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,7 @@ from scipy import linalg
 from osls_dask.maths.folds import Problem
 from osls_dask.maths.robust import FLOOR
 from osls_dask.maths.solver import solve_shares
-from osls_dask.maths.summary import KeySummary, Moments, pack, unpack
+from osls_dask.maths.turning import quarter_turn, turned
 
 # A class's shift is one that all share, plus its own. These are the prior variances of each, against the misfit.
 SHARED, OWN = 2000.0, 500.0
@@ -38,24 +36,6 @@ class Movement(NamedTuple):
     rows: float  # see MovementSearch.rows
 
 
-def turned(features: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """The first axis holds the cosines and then the sines, and `angles` broadcasts against either half."""
-    cosines, sines = np.split(features, 2)
-    cos, sin = np.cos(angles), np.sin(angles)
-    return np.concatenate([cos * cosines - sin * sines, sin * cosines + cos * sines])
-
-
-def moved(summary: KeySummary, angles: np.ndarray) -> KeySummary:
-    def turn(sample: Moments) -> Moments:
-        half_turned = turned(unpack(sample.covariance, len(sample.mean)), angles[:, None])
-        covariance = pack(turned(half_turned.T, angles[:, None]))
-        return replace(sample, mean=turned(sample.mean, angles), covariance=covariance)
-
-    a, b = map(turn, summary.samples)
-    held_out = turned(summary.held_out.T, angles[:, None]).T
-    return KeySummary(summary.count, turned(summary.total, angles), (a, b), held_out, summary.balance)
-
-
 class MovementSearch:
     """Gauss-Newton on the shifts and the shares. Each step is solved among the D features, not the c × d shifts.
 
@@ -71,7 +51,7 @@ class MovementSearch:
         second = np.mean([f.target_second_moment + FLOOR * f.even_second_moment for f in problem.folds], axis=0)
         self._metric = second + RIDGE / problem.width * np.eye(problem.width)
         self._factor = linalg.cholesky(self._metric, lower=True)
-        self._gradients = _quarter_turn(_quarter_turn(second).T) * self._gram  # E ∇φ ∇φᵀ
+        self._gradients = quarter_turn(quarter_turn(second).T) * self._gram  # E ∇φ ∇φᵀ
 
     def find(self) -> Movement:
         first, before, _ = _fit(self._factor, self._means, self._goal)
@@ -101,7 +81,7 @@ class MovementSearch:
 
     def slack(self, movement: Movement) -> np.ndarray:
         """The (D, D) covariance of the target's mean, if each class were to move by a further random spread."""
-        slopes = _quarter_turn(turned(self._means, self._rates @ movement.shifts.T)) * movement.shares
+        slopes = quarter_turn(turned(self._means, self._rates @ movement.shifts.T)) * movement.shares
         return (slopes @ slopes.T) * self._gram
 
     def _misfit(self, means: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, float]:
@@ -117,8 +97,10 @@ class MovementSearch:
             return False
         shift, mix = self._descend(self._means, alone, shifts * alone[:, None], shares, [0.0])
         single = self._misfit(self._means, shift)[1]
-        means, start = self._means[:, [*range(len(shares)), index]], np.vstack([shift, 0 * shift[index]])
-        ends, parts = self._descend(means, np.append(alone, False), start, np.append(mix / (1 + alone), 0), [0.0] * 3)
+        # With a twin that stays, the class is free to go further the same way.
+        means, way = self._means[:, [*range(len(shares)), index]], np.vstack([shift, 0 * shift[index]])
+        start = min((way * further for further in (1, 1.3, 1.6, 2, 2.5, 3)), key=lambda s: self._misfit(means, s)[1])
+        ends, parts = self._descend(means, np.append(alone, False), start, self._misfit(means, start)[0], [0.0])
         double, distance = self._misfit(means, ends)[1], np.linalg.norm(ends[index])
         least = self._misfit(self._means, shifts)[1]
         if distance > LIMIT or double - least > min(OTHERS_PART * (before - least), OTHERS):
@@ -157,7 +139,7 @@ class MovementSearch:
             metric = self._metric + blur * self._gradients
             for _ in range(MOST_STEPS):
                 now = turned(means, angles := self._rates @ shifts.T)
-                slopes = _quarter_turn(now) * shares * free
+                slopes = quarter_turn(now) * shares * free
                 goal = self._goal + (slopes * np.vstack([angles, angles])).sum(axis=1)
                 covariance = metric + (slopes @ prior @ slopes.T) * self._gram
                 shares, _, pull = _fit(linalg.cholesky(covariance, lower=True, check_finite=False), now, goal)
@@ -178,11 +160,6 @@ def _of_the_others(shifts: np.ndarray, votes: np.ndarray) -> tuple[np.ndarray, n
             common[index] = ordered[(np.cumsum(weights[order], axis=0) < weights.sum() / 2).sum(axis=0), columns]
             scatter[index] = np.sqrt(weights @ ((shifts - common[index]) ** 2).sum(axis=1) / weights.sum())
     return common, np.minimum(scatter, MOST_SCATTER)
-
-
-def _quarter_turn(features: np.ndarray) -> np.ndarray:
-    cosines, sines = np.split(features, 2)
-    return np.concatenate([-sines, cosines])
 
 
 def _fit(factor: np.ndarray, means: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:

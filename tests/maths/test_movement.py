@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from osls_dask.maths.blocks import FourierBlock
-from osls_dask.maths.movement import moved
 from osls_dask.maths.profiles import LEVELS, mixed_profile, profile_of
+from osls_dask.maths.turning import moved
 from tests import oracle
 
 
