@@ -44,7 +44,8 @@ class Summary:
 
     def __repr__(self) -> str:
         by, groups = self._contents.by, self._contents.groups
-        return f"<Summary of {self.rows:,} rows{f' in {len(groups):,} groups by {listing(by)}' if by else ''}>"
+        grouped = f" in {len(groups):,} group{'s' * (len(groups) > 1)} by {listing(by)}" if by else ""
+        return f"<Summary of {self.rows:,} rows{grouped}>"
 
     def _repr_html_(self) -> str:
         from osls_dask.report.html import contents_html

@@ -69,7 +69,8 @@ def explain_target(runner: Runner, model: ModelContents, target: Dataset, option
     surest = scores >= scores.max() / 2
     columns = _telling_columns(model, rows[surest], centres[nearest[surest]], spread)
     result = Result(model.labels, [entry], {**options.settings(), "version": __version__})
-    return Explanation(table.take(np.argsort(-scores, kind="stable")), columns, result)
+    order = np.lexsort((chosen, -scores))  # equal scores go by the lottery, or the first file would fill the top
+    return Explanation(table.take(order), columns, result)
 
 
 def _draw_candidates(
