@@ -18,8 +18,10 @@ demo: install
 test: install
 	$(PYTEST)
 
+# Slurm's tests go by the wall clock, so they have the machine to themselves.
 test-services: $(VENV)/services/.installed
-	$(PYTEST) -m service
+	$(PYTEST) -m service --ignore tests/services/test_slurm.py
+	$(BIN)/python -m pytest -m service tests/services/test_slurm.py
 
 $(VENV)/services/.installed: .ci/install-services pyproject.toml | install
 	.ci/install-services $(VENV)/services

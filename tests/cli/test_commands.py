@@ -129,6 +129,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "dask", "pyarrow", "numba", "pandas", "scipy", "sklearn"}
 
 
+@pytest.mark.service
 def test_the_batch_script(client, lake, tmp_path):
     script = Path(__file__).parents[2] / "pipelines" / "batch.py"
     paths = [lake / "source", lake / "target", "label", tmp_path]
@@ -137,6 +138,7 @@ def test_the_batch_script(client, lake, tmp_path):
     assert osls.load(tmp_path / "model.osls").classes == ["ant", "bee", "cat"]
 
 
+@pytest.mark.service
 def test_summarize_merge_estimate_and_alert(client, model, tmp_path):
     attach, saved = ("--scheduler", client.scheduler.address), tmp_path / "m"
     model.save(saved)
@@ -158,6 +160,7 @@ def test_summarize_merge_estimate_and_alert(client, model, tmp_path):
     assert json.loads(pooled.stdout)["estimates"][0]["unknown"]["share"] == pytest.approx(0.1, abs=0.01)
 
 
+@pytest.mark.service
 def test_validate_and_explain(client, lake, model, tmp_path):
     attach = ("--scheduler", client.scheduler.address)
     arguments = ("--label", "label", "--n-features", 64, "--format", "json", "-o", tmp_path / "v.html")

@@ -139,7 +139,7 @@ def started_in(folder):
 
 
 def test_a_job_outlasts_its_workers(slurm, tmp_path, estimate, model, lake):
-    flags, slow = ["--jobs=1", "--cores=2", "--walltime=30s"], repr([SLOW_UNTIL_OPENED])
+    flags, slow = ["--jobs=1", "--cores=2", "--walltime=50s"], repr([SLOW_UNTIL_OPENED])
     command = [*estimate, "--chunk-rows=400", "--alert-unknown=0.1"]
     job = slurm.submit(tmp_path, flags, command, DASK_DISTRIBUTED__WORKER__PRELOAD=slow)
     (first,) = jobs.until(lambda: slurm.workers(job, "RUNNING"))
