@@ -49,10 +49,11 @@ GresTypes=gpu
 NodeName={host} NodeAddr={address} CPUs=8 RealMemory=32000 Gres=gpu:1 State=UNKNOWN
 PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 """
+# Fourteen such tasks on two workers outlast the 27 s that the first worker job can live.
 SLOW_UNTIL_OPENED = """
 import os, time
 from osls_dask.pipeline.progress import Meter
-Meter.report = lambda *_: os.path.exists("opened") or time.sleep(3)
+Meter.report = lambda *_: os.path.exists("opened") or time.sleep(5.5)
 """
 BUSY_ONCE = """#!/bin/sh
 case $1 in *.sh) mkdir refused 2>/dev/null && exit 1;; esac
@@ -139,7 +140,7 @@ def started_in(folder):
 
 
 def test_a_job_outlasts_its_workers(slurm, tmp_path, estimate, model, lake):
-    flags, slow = ["--jobs=1", "--cores=2", "--walltime=50s"], repr([SLOW_UNTIL_OPENED])
+    flags, slow = ["--jobs=1", "--cores=2", "--walltime=30s"], repr([SLOW_UNTIL_OPENED])
     command = [*estimate, "--chunk-rows=400", "--alert-unknown=0.1"]
     job = slurm.submit(tmp_path, flags, command, DASK_DISTRIBUTED__WORKER__PRELOAD=slow)
     (first,) = jobs.until(lambda: slurm.workers(job, "RUNNING"))
