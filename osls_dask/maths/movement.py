@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from osls_dask.maths.folds import Problem
-from osls_dask.maths.robust import FLOOR
+from osls_dask.maths.robust import floored_target_moment
 from osls_dask.maths.solver import solve_shares
 from osls_dask.maths.turning import quarter_turn, turned
 
@@ -48,7 +48,7 @@ class MovementSearch:
         self._means, self._goal, self._rates = problem.means, problem.target.mean, rates
         self._both = np.vstack([rates, rates])
         self._gram = self._both @ self._both.T
-        second = np.mean([f.target_second_moment + FLOOR * f.even_second_moment for f in problem.folds], axis=0)
+        second = floored_target_moment(problem)
         self._metric = second + RIDGE / problem.width * np.eye(problem.width)
         self._factor = linalg.cholesky(self._metric, lower=True)
         self._gradients = quarter_turn(quarter_turn(second).T) * self._gram  # E ∇φ ∇φᵀ

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from osls_dask.maths.folds import Problem
-from osls_dask.maths.robust import FLOOR
+from osls_dask.maths.robust import floored_target_moment
 
 SMOOTHING = 2.0  # the least ridge, as a multiple of the unknown share: a lone odd row must not score as a cluster does
 SHARPNESS = 12  # a row's chance of becoming a candidate is its score to this power
@@ -16,7 +16,7 @@ def novelty_weights(problem: Problem, shares: np.ndarray) -> np.ndarray:
 
     That chance is 1 − Σ α_i dP_i/dQ, whose product with φ has the mean q − V α. So its least squares need no labels.
     """
-    second = np.mean([fold.target_second_moment + FLOOR * fold.even_second_moment for fold in problem.folds], axis=0)
+    second = floored_target_moment(problem)
     ridge = problem.ridge * max(1, SMOOTHING * min(1 - shares.sum(), 0.05) / problem.ridge_part)
     return linalg.cho_solve(linalg.cho_factor(second + ridge), problem.target.mean - problem.means @ shares)
 

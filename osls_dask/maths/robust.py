@@ -26,6 +26,11 @@ ROUGH_THRESHOLD, ROUGH_GAIN = 1.8, 10.0  # at a roughness of 1
 CLOSED_RIDGES = (1, 10, 100)  # multiples of the kernel's ridge to choose among
 
 
+def floored_target_moment(problem: Problem) -> np.ndarray:
+    """S_Q + FLOOR S_even, over both folds."""
+    return np.mean([fold.target_second_moment + FLOOR * fold.even_second_moment for fold in problem.folds], axis=0)
+
+
 class _Excess(NamedTuple):
     """The solutions of (S_Q − S_P) u = w B u with uᵀ B u = 1, where B = S_P + FLOOR S_even + ridge."""
 

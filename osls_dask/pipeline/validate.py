@@ -39,11 +39,12 @@ NONE_LEFT_OUT = Notice(
 
 
 def validate_source(runner: Runner, source: Source, fitting: FitOptions, estimating: EstimateOptions) -> Validation:
-    by, checkpoint = estimating.by or (), Checkpoint(None, Cut.of(runner, fitting))
+    by = estimating.by or ()
     if fitting.checkpoint is not None:
         raise InputError("validate keeps no checkpoint, as its trials run on a bounded sample. Drop that option.")
     if source.label in by:
         raise InputError(f"by cannot hold the label {source.label!r}. Name what sets batches apart, such as a sample.")
+    checkpoint = Checkpoint(None, Cut.of(runner, fitting))  # this starts the cluster, so it comes after the checks
     census = count_labels(runner, source.data, source.label, checkpoint)
     labels = list(census.keys)
     drawn = _draw(runner, source, census, _quota(source, len(labels)) / census.totals, fitting)
