@@ -94,9 +94,6 @@ def benchmark(gpu: Gpu, n_columns: int, n_rows: int, repeats: int) -> None:
     for name, backend in {"CPU": cpu, "GPU": ours}.items():
         rate = sample.shape[1] / best(partial(backend.moments, sample), repeats)[0]
         print(f"{'covariance, ' + name:>42}: {rate / 1e6:9.1f} M rows/s")
-        count = min(n_rows, BATCH_ROWS)
-        rate = count / best(partial(backend.project, rows, count, np.ones((1, feature_map.width))), repeats)[0]
-        print(f"{'a score for each row, ' + name:>42}: {rate / 1e6:9.1f} M rows/s")
     print(f"The kernel is {plain_seconds / kernel_seconds:.1f} times plain CuPy; the target is {TARGET}.")
 
 

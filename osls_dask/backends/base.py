@@ -28,6 +28,3 @@ class Backend(Protocol):
 
     def moments(self, rows: np.ndarray, factors: Factors = None) -> Moments:
         """The count, mean and covariance of φ over the rows. With factors, the count is their sum."""
-
-    def project(self, rows: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
-        """A few linear functions of each row's features: weights @ φ(rows[:, :count]), from (k, D) to (k, count)."""

@@ -1,6 +1,6 @@
 """The CPU back end: Numba for the features, BLAS for their covariances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -34,31 +34,30 @@ class CpuBackend:
 
     def moments(self, rows: np.ndarray, factors: Factors = None) -> Moments:
         count = rows.shape[1]
-        width = self._width
         if not count:
-            return Moments.empty(width)
-        total = np.zeros(width)
-        products = np.empty((width, width))
-        buffer = np.empty(width * min(count, COVARIANCE_BLOCK))
+            return Moments.empty(self._width)
+        total = np.zeros(self._width)
+        products = np.empty((self._width, self._width))
         with one_blas_thread():
-            for start in range(0, count, COVARIANCE_BLOCK):
-                size = min(COVARIANCE_BLOCK, count - start)
-                features = buffer[: width * size].reshape(width, size)
-                for block, place in self._blocks:
-                    block.write(rows, start, features[place])
+            for run, features in self.features(rows):
                 if factors is None:
-                    total += features @ np.ones(size)
+                    total += features @ np.ones(features.shape[1])
                 else:
-                    total += features @ factors[start : start + size]
-                    features *= np.sqrt(factors[start : start + size])
-                if start:
+                    total += features @ factors[run]
+                    features *= np.sqrt(factors[run])
+                if run.start:
                     products += features @ features.T
                 else:
                     np.matmul(features, features.T, out=products)
         return Moments.from_sums(count if factors is None else factors.sum(), total, products)
 
-    def project(self, rows: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
-        projected = np.zeros((len(weights), count))
-        for block, place in self._blocks:
-            projected += block.project(rows, count, weights[:, place])
-        return projected
+    def features(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield runs of the rows, each with its (D, run) features, which the next run overwrites."""
+        count = rows.shape[1]
+        buffer = np.empty(self._width * min(count, COVARIANCE_BLOCK))
+        for start in range(0, count, COVARIANCE_BLOCK):
+            size = min(COVARIANCE_BLOCK, count - start)
+            features = buffer[: self._width * size].reshape(self._width, size)
+            for block, place in self._blocks:
+                block.write(rows, start, features[place])
+            yield slice(start, start + size), features

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from osls_dask.backends.classifiers import RUN, Network, count_votes, run_network
-from osls_dask.backends.fourier import Bases, feature_sums, product_weights, project_features, write_features
+from osls_dask.backends.fourier import Bases, feature_sums, write_features
 from osls_dask.backends.threads import one_blas_thread
 from osls_dask.maths.features.block import Block
 from osls_dask.maths.features.forest import ForestBlock
@@ -43,17 +43,6 @@ class CpuBlock(ABC):
                 self.write(rows, start, features)
                 sums[key] += features @ factors[start:stop]
         return sums
-
-    def project(self, rows: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
-        """(k, count): the (k, width) weights times the features of rows[:, :count]."""
-        projected = np.empty((len(weights), count))
-        with one_blas_thread():
-            for start in range(0, count, CACHED_RUN):
-                stop = min(start + CACHED_RUN, count)
-                features = np.empty((weights.shape[1], stop - start))
-                self.write(rows, start, features)
-                projected[:, start:stop] = weights @ features
-        return projected
 
 
 def prepare(block: Block) -> CpuBlock:
@@ -92,9 +81,6 @@ class _Fourier(CpuBlock):
 
     def weighted_sums(self, rows: np.ndarray, bounds: np.ndarray, factors: np.ndarray) -> np.ndarray:
         return feature_sums(rows, bounds, factors, self._bases)
-
-    def project(self, rows: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
-        return project_features(rows, count, self._bases, product_weights(weights, self._bases.scale))
 
 
 class _Network(CpuBlock):

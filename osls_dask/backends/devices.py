@@ -20,7 +20,7 @@ from osls_dask.maths.features.fourier import TILE_BASES, FourierBlock
 from osls_dask.maths.features.network import HIDDEN_UNITS, NetworkBlock
 
 NO_DEVICE = 100  # cudaErrorNoDevice
-TOLERANCE = 1e-6  # of a mean, a covariance or a projection; the two devices differ by a tenth of it at most
+TOLERANCE = 1e-6  # of a mean or a covariance; the two devices differ by a tenth of it at most
 
 _lock = threading.Lock()
 
@@ -117,15 +117,13 @@ def _check(gpu: Gpu) -> None:
     feature_map = FeatureMap(3, (fourier, network))
     bounds = np.array([0, 37, 37, 1200])
     rows = rng.standard_normal((3, bounds[-1]), np.float32)
-    weights = rng.normal(size=(2, feature_map.width)) / feature_map.width**0.5
 
     def answers(backend: Backend) -> np.ndarray:
         buffer = backend.buffer((3, bounds[-1]))
         buffer[:] = rows
         means = backend.start_sums(buffer, bounds)() / np.maximum(np.diff(bounds), 1)[:, None]
         moments = backend.moments(rows)
-        projected = backend.project(buffer, 37, weights)
-        return np.concatenate([means.ravel(), moments.mean, moments.covariance, projected.ravel()])
+        return np.concatenate([means.ravel(), moments.mean, moments.covariance])
 
     gap = np.abs(answers(GpuBackend(gpu, feature_map)) - answers(CpuBackend(feature_map))).max()
     if not gap <= TOLERANCE:  # which NaN is not either

@@ -1,4 +1,4 @@
-"""The GPU back end: the kernels of kernels.cu for the features, cuBLAS for their covariances and projections.
+"""The GPU back end: the kernels of kernels.cu for the features, cuBLAS for their covariances.
 
 Everything is queued on the calling thread's stream. So the thread decodes its next batch while this one is copied and
 summed, and one thread's copies overlap another's kernels. Blocks that have no CUDA kernel run on the CPU.
@@ -97,19 +97,6 @@ class GpuBackend:
             self._work.in_batches(count, self._row_bytes, partial(self._moments_batch, rows, factors, total, products))
             on_host = total.get(), products.get()
         return Moments.from_sums(count if factors is None else factors.sum(), *on_host)
-
-    def project(self, rows: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
-        projected = np.empty((len(weights), count))
-        with self._work.on_stream():
-            device_weights = self._cupy.asarray(np.ascontiguousarray(weights[:, self._on_device]))
-
-            def project_batch(start: int, stop: int) -> None:
-                projected[:, start:stop] = (device_weights @ self._features(rows, start, stop)).get()
-
-            self._work.in_batches(count, self._row_bytes + 8 * len(weights), project_batch)
-        if self._host:
-            projected += self._host.project(rows, count, weights[:, ~self._on_device])
-        return projected
 
     @cached_property
     def _all_on_host(self) -> CpuBackend:

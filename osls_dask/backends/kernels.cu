@@ -131,7 +131,7 @@ extern "C" __global__ void fourier_sums(const float* __restrict__ rows, int stri
     atomicAdd(total + 1, scale * features[1]);
 }
 
-// Write the features of `count` rows to `out`, which is (D, count), for a covariance or a projection.
+// Write the features of `count` rows to `out`, which is (D, count), for a covariance.
 // Grid: (count / 32, tiles / blockDim.y), both rounded up. Block: (32, any).
 extern "C" __global__ void fourier_features(const float* __restrict__ rows, int count, double* __restrict__ out,
                                             int offset, int tiles, const int* __restrict__ starts,

@@ -1,20 +1,17 @@
-"""Run the groups' scorers over rows: a compiled kernel on the CPU, and cuBLAS on a GPU."""
+"""Run the groups' scorers over rows, in a compiled kernel.
+
+There is none for the GPU: to gather a group's rows and scatter its chances costs the host more than this whole kernel.
+"""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from osls_dask.backends.classifiers import NO_FLOOR, apply_layer, clipped, load_panel, softmax
-from osls_dask.backends.cuda import DeviceArray, DeviceWork, Gpu
-from osls_dask.backends.devices import choose_gpu
 from osls_dask.backends.jit import compiled, inlined
 from osls_dask.backends.vector import WIDE, aligned, load_wide, store
 from osls_dask.maths.chances.scorer import Scorer
-from osls_dask.maths.features.classifiers import INPUT_CLIP
-
-LEAST_GPU_ROWS = 4096  # of one group in a batch. Fewer take the CPU less time than a GPU needs to start on them
 
 
 class Scorers(NamedTuple):
@@ -40,74 +37,18 @@ class Scorers(NamedTuple):
         last[:, : self.n_chances, -1] += offsets
         return self._replace(layers=(*self.layers[:-1], last))
 
-
-class ScorerBackend:
-    """Some scorers, ready to run in one thread."""
-
-    def __init__(self, scorers: Scorers, device: str) -> None:
-        self._scorers = scorers
-        # An array that came from another process may be read-only, and Numba would compile again for it.
-        self._layers = tuple(map(_read_only, scorers.layers))
-        gpu = choose_gpu(device)
-        self._on_gpu = _GpuScorers(gpu, scorers) if gpu else None
-
     def chances(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Score (d, at least n) standardised rows by the scorers of their (n,) uint32 groups, into (c + 1, n).
 
         A row whose group is past the scorers is not read, and gets NaN.
         """
-        scorers = self._scorers
-        chances = np.empty((scorers.n_chances, len(groups)), np.float32)
-        order, bounds = _order_by_group(groups, scorers.n_groups)
+        chances = np.empty((self.n_chances, len(groups)), np.float32)
+        order, bounds = _order_by_group(groups, self.n_groups)
         chances[:, order[bounds[-1] :]] = np.nan
-        sizes = np.diff(bounds)
-        is_for_gpu = (sizes >= LEAST_GPU_ROWS) & bool(self._on_gpu)
-        for group in np.flatnonzero(is_for_gpu).tolist():
-            assert self._on_gpu
-            members = order[bounds[group] : bounds[group + 1]]
-            chances[:, members] = self._on_gpu.chances(rows.take(members, axis=1), group)
-        _score_groups(rows, order, bounds, np.flatnonzero((sizes > 0) & ~is_for_gpu), self._layers, chances)
+        # An array that came from another process may be read-only, and Numba would compile again for it.
+        layers = tuple(map(_read_only, self.layers))
+        _score_groups(rows, order, bounds, np.flatnonzero(np.diff(bounds)), layers, chances)
         return chances
-
-
-class _GpuScorers:
-    def __init__(self, gpu: Gpu, scorers: Scorers) -> None:
-        self._gpu = gpu
-        self._scorers = scorers
-        self._work = DeviceWork(gpu)
-
-    def chances(self, rows: np.ndarray, group: int) -> np.ndarray:
-        """From all of (d, n) rows to (c + 1, n)."""
-        cupy = self._gpu.cupy
-        *hidden, last = (layer[group] for layer in self._scorers.layers)
-        layers = [*hidden, last[: self._scorers.n_chances]]
-        chances = np.empty((self._scorers.n_chances, rows.shape[1]), np.float32)
-        row_bytes = 4 * (len(rows) + sum(map(len, layers)))
-        with self._work.on_stream():
-            on_device = [(cupy.asarray(one[:, :-1].copy()), cupy.asarray(one[:, -1:].copy())) for one in layers]
-            self._work.in_batches(rows.shape[1], row_bytes, partial(self._score_batch, rows, on_device, chances))
-        return chances
-
-    def _score_batch(
-        self,
-        rows: np.ndarray,
-        layers: Sequence[tuple[DeviceArray, DeviceArray]],
-        out: np.ndarray,
-        start: int,
-        stop: int,
-    ) -> None:
-        cupy = self._gpu.cupy
-        values = self._gpu.upload(rows, start, stop)
-        cupy.clip(values, -INPUT_CLIP, INPUT_CLIP, out=values)
-        for depth, (weights, biases) in enumerate(layers):
-            if depth:
-                cupy.maximum(values, 0, out=values)
-            values = weights @ values
-            values += biases
-        values -= values.max(axis=0)
-        cupy.exp(values, out=values)
-        values /= values.sum(axis=0)
-        out[:, start:stop] = values.get()
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from osls_dask.backends.base import PADDING
-from osls_dask.backends.scorers import ScorerBackend, Scorers
+from osls_dask.backends.scorers import Scorers
 from osls_dask.execution.executor import Chunk
 from osls_dask.lake.batch import BATCH_VALUES, MOST_BATCH_ROWS, Batch, Key, Wanted
 from osls_dask.lake.encoding.encoding import Encoder, Encoding
@@ -24,7 +24,6 @@ class Scoring:
     number_of_group: Mapping[Key, int]  # its place among those
     scorers: Scorers  # one for each of them
     closed_set: bool
-    device: str
 
     def wanted(self, keep: tuple[str, ...] = ()) -> Wanted:
         """What a pass must read. With many classes a batch has fewer rows, so that its chances stay small."""
@@ -45,14 +44,13 @@ class Scored(NamedTuple):
 def scored_batches(scoring: Scoring, chunk: Chunk) -> Iterator[Scored]:
     """Read a chunk, whose pass wants what `Scoring.wanted` says."""
     encoder = Encoder(scoring.encoding)
-    backend = ScorerBackend(scoring.scorers, scoring.device)
     inputs = np.empty((scoring.encoding.layout.n_inputs, chunk.wanted.batch_rows + PADDING), np.float32)
     n_groups = len(scoring.groups)
     for batch in chunk.batches():
         groups = batch.key_numbers(scoring.number_of_group)
         missing = encoder.encode(batch.values, groups < n_groups, inputs, batch.origin)
         groups[missing.rows] = n_groups
-        chances = backend.chances(inputs, groups)
+        chances = scoring.scorers.chances(inputs, groups)
         if scoring.closed_set:
             chances[-1] *= 0  # the kernel's least chance is not quite 0
         yield Scored(batch, inputs[:, : batch.rows], groups < n_groups, groups, chances)

@@ -50,10 +50,6 @@ def assert_matches_the_oracle(backend, feature_map, rows, sizes, tolerance=1e-6)
     np.testing.assert_allclose(moments.mean, expected.mean(axis=0), atol=tolerance)
     covariance = np.cov(expected.T, bias=True) if len(expected) > 1 else 0
     np.testing.assert_allclose(unpack(moments.covariance, feature_map.width), covariance, atol=tolerance / 10)
-    weights = np.random.default_rng(0).normal(size=(3, feature_map.width))
-    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-    projected = backend.project(rows, sum(sizes), weights)
-    np.testing.assert_allclose(projected, weights @ expected[: sum(sizes)].T, atol=10 * tolerance, rtol=0)
     assert_factors_match_the_oracle(backend, rows, bounds, expected, tolerance)
 
 
@@ -74,7 +70,7 @@ def assert_factors_match_the_oracle(backend, rows, bounds, expected, tolerance):
 @example(0, 3, [256, 0, 2048, 2049, 1])
 @example(0, 1, [31, 32, 33, 127, 128, 129, 1023, 1024, 1025])
 @example(0, 2, [0])
-def test_sums_moments_and_projections_match_the_oracle(make, seed, n_inputs, sizes):
+def test_sums_and_moments_match_the_oracle(make, seed, n_inputs, sizes):
     feature_map, rows = random_case(seed, n_inputs, sum(sizes) + 1)
     assert_matches_the_oracle(make(feature_map), feature_map, rows, sizes)
 

@@ -18,8 +18,7 @@ BOUNDS = np.array([0, 10, 5000, 5000, 9000])
 def answers(backend):
     moments = backend.moments(ROWS)
     sums = backend.start_sums(ROWS, BOUNDS)()
-    projected = backend.project(ROWS, 3000, np.ones((1, FEATURE_MAP.width)))
-    return np.concatenate([sums.ravel(), moments.mean, moments.covariance, projected.ravel()])
+    return np.concatenate([sums.ravel(), moments.mean, moments.covariance])
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,12 @@
-"""The scorers' kernel and their GPU path, against float64 NumPy."""
+"""The scorers' kernel, against float64 NumPy."""
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from osls_dask.backends.scorers import ScorerBackend, Scorers, likeliest
+from osls_dask.backends.scorers import Scorers, likeliest
 from osls_dask.maths.chances.scorer import Scorer, layer_shapes
-from tests.emulation import emulated_gpu
 
 
 def case(seed, n_inputs, n_classes, group_chances, n_rows):
@@ -35,23 +33,13 @@ def case(seed, n_inputs, n_classes, group_chances, n_rows):
 @given(st.integers(0, 99), st.integers(1, 70), st.sampled_from([1, 2, 5, 32, 301]), st.integers(1, 400))
 def test_the_kernel(seed, n_inputs, n_classes, n_rows):
     scorers, rows, groups, expected = case(seed, n_inputs, n_classes, [0.6, 0, 0.3, 0.1], n_rows)
-    chances = ScorerBackend(scorers, "cpu").chances(rows, groups)
+    chances = scorers.chances(rows, groups)
     np.testing.assert_allclose(chances, expected, atol=1e-5)
     scored = chances[:, groups < 3].copy(order="C")
     np.testing.assert_array_equal(likeliest(scored), [scored.argmax(axis=0), scored.max(axis=0)])
 
 
-@pytest.mark.parametrize("n_classes", [4, 40])
-def test_a_gpu_takes_the_large_groups_in_batches_that_fit(n_classes):
-    scorers, rows, groups, expected = case(0, 6, n_classes, [0.8, 0.1, 0.1], 12_000)
-    with emulated_gpu(largest=1_700_000) as card:
-        backend = ScorerBackend(scorers, "gpu")
-        card.refusals = 0
-        np.testing.assert_allclose(backend.chances(rows, groups), expected, atol=1e-5)
-        assert card.refusals
-
-
 def test_the_kernel_on_runs_of_one_group():
     scorers, rows, groups, expected = case(0, 3, 4, [1, 0], 333)
-    np.testing.assert_allclose(ScorerBackend(scorers, "cpu").chances(rows, groups), expected, atol=1e-5)
-    assert np.isnan(ScorerBackend(scorers, "cpu").chances(rows, groups + 1)).all()
+    np.testing.assert_allclose(scorers.chances(rows, groups), expected, atol=1e-5)
+    assert np.isnan(scorers.chances(rows, groups + 1)).all()

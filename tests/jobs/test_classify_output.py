@@ -85,8 +85,7 @@ def test_rows_that_where_leaves_out_are_not_written(model, target, files, tmp_pa
 
 
 @pytest.mark.service
-def test_tasks_tables_and_devices_give_the_same_answers(model, target, tmp_path, monkeypatch):
-    monkeypatch.setattr("osls_dask.backends.scorers.LEAST_GPU_ROWS", 1)
+def test_tasks_tables_and_devices_give_the_same_answers(model, target, tmp_path):
     whole = target.assign(label=target.label.astype("category"))
     forms = {"pandas": whole, "dask": dd.from_pandas(whole, npartitions=3), "polars": pl.from_pandas(target)}
     for name, form in forms.items():

@@ -4,12 +4,10 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, Nanny, Scheduler, SpecCluster
 
 import osls_dask as osls
-from osls_dask.backends import devices, scorers
 from osls_dask.cli import local_cluster
 from osls_dask.lake.batch import Wanted
 from osls_dask.passes.summarize import embed
@@ -52,21 +50,6 @@ def test_buffers_are_not_refilled_while_the_gpu_reads_them(monkeypatch):
         assert ours.count == theirs.count
         np.testing.assert_allclose(ours.mean, theirs.mean, rtol=0, atol=1e-7)
         np.testing.assert_allclose(ours.samples[0].covariance, theirs.samples[0].covariance, rtol=0, atol=1e-9)
-
-
-def test_explain_scores_the_rows_on_the_gpu(model, monkeypatch):
-    def on_cpu(rows, order, bounds, groups, *_):
-        assert not len(groups)
-
-    target = oracle.table([300] * 4, 1)
-    expected = osls.explain(model, target, device="cpu", top=20).to_frame()
-    with emulated_gpu():
-        devices.choose_gpu("gpu")  # which checks the device against the CPU
-        monkeypatch.setattr(scorers, "LEAST_GPU_ROWS", 1)
-        monkeypatch.setattr(scorers, "_score_groups", on_cpu)
-        found = osls.explain(model, target, device="gpu", top=20).to_frame()
-    found, expected = (rows.sort_values("row", ignore_index=True) for rows in (found, expected))  # scores near 1 tie
-    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
 
 
 def test_auto_warns_of_a_failed_gpu_and_gpu_stops(lake, model):

@@ -30,8 +30,6 @@ CALLS = {
     "cupy.empty": "(shape, dtype=",
     "cupy.zeros": "(shape, dtype=",
     "cupy.asarray": "(a, dtype=None",
-    "cupy.clip": "(a, a_min, a_max, out=None)",
-    "cupy.ndarray.max": "(self, axis=None",
     "cupy.ndarray.get": "(self, stream=None, order='C', out=None, blocking=True)",
     "cupy.ndarray.sum": "(self, axis=None",
     "cupy.get_default_memory_pool().free_bytes": "(self)",

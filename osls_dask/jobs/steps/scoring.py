@@ -78,7 +78,7 @@ def estimate_for_rows(
     taught = [one for _, one in solved.answers if one]
     groups = [solved.groups[place] for place in places]
     scorers = Scorers.of([one.scorer for one in taught])
-    scoring = Scoring(model.encoding, solved.by, groups, numbered(groups), scorers, options.closed_set, options.device)
+    scoring = Scoring(model.encoding, solved.by, groups, numbered(groups), scorers, options.closed_set)
     return ForRows(result, _matched_again(request, scoring, taught, places), [one.moves for one in taught])
 
 
@@ -160,5 +160,9 @@ def _lesson(
 
 def _hints_by_features(weighing: Weighing, shares: np.ndarray, sample: Sample) -> hints.Hints:
     problem = weighing.exact.match.problem
-    project = partial(CpuBackend(problem.source.row_features).project, sample.rows.T.copy(), len(sample.rows))
+    backend = CpuBackend(problem.source.row_features)
+
+    def project(weights: np.ndarray) -> np.ndarray:
+        return np.hstack([weights @ features for _, features in backend.features(sample.rows.T.copy())])
+
     return hints.by_features(problem, shares, sample.parts, project)

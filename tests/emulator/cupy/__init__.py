@@ -33,18 +33,6 @@ def asarray(a):
     return array
 
 
-def clip(a, a_min, a_max, out):
-    cuda.queue(lambda: np.clip(a.host, a_min, a_max, out=out.host))
-
-
-def maximum(a, number, out):
-    cuda.queue(lambda: np.maximum(a.host, number, out=out.host))
-
-
-def exp(a, out):
-    cuda.queue(lambda: np.exp(a.host, out=out.host))
-
-
 def cos(a):
     return a.apply(np.cos)
 

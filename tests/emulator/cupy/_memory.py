@@ -44,19 +44,6 @@ class ndarray:
         queue(lambda: self.host.sum(axis, out=total.host))
         return total
 
-    def max(self, axis):
-        largest = ndarray(np.delete(self.shape, axis), self.dtype)
-        queue(lambda: self.host.max(axis, out=largest.host))
-        return largest
-
-    def __isub__(self, other):
-        queue(lambda: np.subtract(self.host, other.host, out=self.host))
-        return self
-
-    def __itruediv__(self, other):
-        queue(lambda: np.divide(self.host, other.host, out=self.host))
-        return self
-
     def __iadd__(self, other):
         queue(lambda: np.add(self.host, other.host, out=self.host))
         return self
