@@ -100,9 +100,10 @@ def classify(
         As for `estimate`, but the target is rows.
     path
         A folder or URL for Parquet with `file`, `row`, `label` (null where unknown is likeliest), `probability` and
-        `unknown`. It must be new, empty or an earlier output, which is resumed or else replaced.
+        `unknown`. It must be new, empty or an earlier output of the same target, which is resumed or else replaced.
     **options
-        Those of `estimate`; `keep`, the columns to carry along; and `probabilities`, which adds every class's.
+        Those of `estimate`; `keep`, the columns to carry along; `probabilities`, which adds every class's; and
+        `overwrite`, which also replaces the output of another target.
 
     Raises
     ------

@@ -26,6 +26,7 @@ MAX_NA_VALUES = 1000
 MAX_CONDITION = 100_000  # characters, which each worker parses in a few seconds
 NAME_LIST = "A,B,..."  # how the command line shows an option that takes several names
 NAME_LIST_OR_AUTO = f"{NAME_LIST}|auto"
+CONDITION = "SQL"
 
 RollUp = Mapping[str | int, Sequence[str | int]]  # the labels under each parent
 
@@ -165,7 +166,7 @@ class PassOptions(Options):
         NAME_LIST,
     )
     where: str | None = option(
-        None, "A condition in SQL over columns and partition keys. Only the rows that meet it are used.", str, "SQL"
+        None, "A condition in SQL over columns and partition keys. Only the rows that meet it are used.", str, CONDITION
     )
     weight: str | None = option(None, "A column of weights, at least 0. Shares are then of the weight.", str, "COL")
     decimal: str = option(".", "The decimal mark of CSV files.", str, ".|,")
@@ -215,7 +216,7 @@ class PassOptions(Options):
 
     def settings(self) -> dict[str, Any]:
         """What a model or a result records: the options that can change the answer. Columns and parents are apart."""
-        left_out = ("columns", "like", "device", "checkpoint", "chunk_rows", "roll_up")
+        left_out = ("columns", "like", "device", "checkpoint", "chunk_rows", "roll_up", "overwrite")
         values = {name: value for name, value in self.values().items() if name not in left_out}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
@@ -323,7 +324,7 @@ class FitOptions(KernelOptions):
 class SourceRowsOptions(Options):
     """For a call that has both sides, in which `where` and `weight` are the target's."""
 
-    source_where: str | None = option(None, "As --where, for the source.", str, "SQL")
+    source_where: str | None = option(None, "As --where, for the source.", str, CONDITION)
     source_weight: str | None = option(None, "As --weight, for the source.", str, "COL")
 
     def __post_init__(self) -> None:
@@ -442,6 +443,7 @@ class ClassifyOptions(EstimateOptions):
 
     keep: tuple[str, ...] | None = option(None, "Columns or partition keys to carry along.", str, NAME_LIST)
     probabilities: bool = option(False, "Also write each class's probability, as probability_LABEL.", bool)
+    overwrite: bool = option(False, "Replace an earlier output even if it is of another target.", bool)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -449,6 +451,7 @@ class ClassifyOptions(EstimateOptions):
         if len(self.keep or ()) > MAX_INPUTS:
             raise BadValue(f"keep must be at most {MAX_INPUTS:,} names. Keep a column of ids, and join the rest by it.")
         self._choice("probabilities", (False, True))
+        self._choice("overwrite", (False, True))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from osls_dask.cli.flags import ClusterOptions, expand_lists, with_flags
+from osls_dask.cli.flags import ClusterOptions, expand_lists, only_value, output_flag, with_flags
 from osls_dask.cli.output import (
     Delivery,
     ReportFormat,
@@ -31,6 +31,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help="Labelled data: a file, folder, glob, URL or @LIST.")]
 Target = Annotated[str, typer.Argument(metavar="TARGET", help="Unlabelled data: a file, folder, glob, URL or @LIST.")]
+RowTargets = Annotated[
+    list[str], typer.Argument(metavar="TARGET...", help="Unlabelled data: files, folders, globs, URLs or @LIST.")
+]
 Targets = Annotated[
     list[str],
     typer.Argument(metavar="TARGET...", help="Unlabelled data, or summaries: files, folders, globs, URLs or @LIST."),
@@ -39,10 +42,7 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that `os
 Label = Annotated[str, typer.Option("--label", metavar="COL", help="The column or partition key with the classes.")]
 Format = Annotated[ResultFormat, typer.Option("--format", help="How the result is printed.")]
 PlainFormat = Annotated[ReportFormat, typer.Option("--format", help="How it is printed.")]
-Output = Annotated[
-    str | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Also write the result: .json, .csv, .parquet or .html."),
-]
+Outputs = Annotated[list[str], output_flag("FILE", "Also write the result: .json, .csv, .parquet or .html.")]
 Alert = Annotated[
     float | None,
     typer.Option(
@@ -66,19 +66,18 @@ def osls(
 
 @app.command()
 @with_flags
-def demo(*, style: Format = ResultFormat.table, output: Output = None, cluster: ClusterOptions) -> None:
+def demo(*, style: Format = ResultFormat.table, outputs: Outputs = [], cluster: ClusterOptions) -> None:
     """Generate a small lake, run on it, and show the estimate beside the truth."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import print_warnings
     from osls_dask.jobs.generate import generate
     from osls_dask.jobs.run import run
 
-    delivery = Delivery(style, output)
+    delivery = Delivery(style, outputs)
     with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster, "auto") as runner:
         truth = generate(runner, lake, GenerateOptions(rows=2_000_000, source_rows=200_000))
-        result = run(
-            runner, f"{lake}/source", f"{lake}/target", "label", FitOptions(), EstimateOptions(), print_warnings, output
-        )
+        source, target = f"{lake}/source", f"{lake}/target"
+        result = run(runner, source, target, "label", FitOptions(), EstimateOptions(), print_warnings, outputs)
         delivery.deliver(result, truth)
 
 
@@ -103,7 +102,7 @@ def fit(
     source: Source,
     *,
     label: Label,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    outputs: Annotated[list[str], output_flag("MODEL", "The model file to write.")],
     options: FitOptions,
     cluster: ClusterOptions,
 ) -> None:
@@ -111,9 +110,9 @@ def fit(
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.jobs.fit import fit
 
-    check_writable(output)
+    check_writable(outputs)
     with cluster_runner(cluster, options.device) as runner:
-        save(fit(runner, expand_lists(source), label, options, output=output), output)
+        save(fit(runner, expand_lists(source), label, options, outputs=outputs), outputs)
 
 
 @app.command()
@@ -123,7 +122,7 @@ def estimate(
     targets: Targets,
     *,
     style: Format = ResultFormat.table,
-    output: Output = None,
+    outputs: Outputs = [],
     alert: Alert = None,
     options: EstimateOptions,
     cluster: ClusterOptions,
@@ -132,18 +131,20 @@ def estimate(
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.jobs.estimate import estimate
 
-    delivery = Delivery(style, output, alert, options.closed_set)
+    delivery = Delivery(style, outputs, alert, options.closed_set)
     with cluster_runner(cluster, options.device) as runner:
-        delivery.deliver(estimate(runner, model, expand_lists(*targets), options, output))
+        delivery.deliver(estimate(runner, model, expand_lists(*targets), options, outputs))
 
 
 @app.command()
 @with_flags
 def classify(
     model: ModelFile,
-    target: Target,
+    targets: RowTargets,
     *,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder of Parquet to write.")],
+    outputs: Annotated[
+        list[str], typer.Option("--output", "-o", metavar="DIR", help="The folder of Parquet to write.")
+    ],
     style: Format = ResultFormat.table,
     alert: Alert = None,
     options: ClassifyOptions,
@@ -154,9 +155,10 @@ def classify(
     from osls_dask.cli.console import say
     from osls_dask.jobs.classify import classify
 
-    delivery = Delivery(style, None, alert, options.closed_set)
+    output = only_value("--output", outputs)
+    delivery = Delivery(style, [], alert, options.closed_set)
     with cluster_runner(cluster, options.device) as runner:
-        result = classify(runner, model, expand_lists(target), output, options)
+        result = classify(runner, model, expand_lists(*targets), output, options)
         say(f"Wrote the rows' classes to {output}")
         delivery.deliver(result)
 
@@ -169,7 +171,7 @@ def run(
     *,
     label: Label,
     style: Format = ResultFormat.table,
-    output: Output = None,
+    outputs: Outputs = [],
     alert: Alert = None,
     fit_options: FitOptions,
     estimate_options: EstimateOptions,
@@ -181,7 +183,7 @@ def run(
     from osls_dask.cli.console import print_warnings
     from osls_dask.jobs.run import run
 
-    delivery = Delivery(style, output, alert, estimate_options.closed_set)
+    delivery = Delivery(style, outputs, alert, estimate_options.closed_set)
     with cluster_runner(cluster, fit_options.device) as runner:
         result = run(
             runner,
@@ -191,7 +193,7 @@ def run(
             source_rows.applied_to(fit_options),
             estimate_options,
             print_warnings,
-            output,
+            outputs,
         )
         delivery.deliver(result)
 
@@ -200,9 +202,9 @@ def run(
 @with_flags
 def summarize(
     model: ModelFile,
-    target: Target,
+    targets: RowTargets,
     *,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="SUMMARY", help="The summary file to write.")],
+    outputs: Annotated[list[str], output_flag("SUMMARY", "The summary file to write.")],
     options: TargetOptions,
     cluster: ClusterOptions,
 ) -> None:
@@ -210,9 +212,9 @@ def summarize(
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.jobs.summarize import summarize
 
-    check_writable(output)
+    check_writable(outputs)
     with cluster_runner(cluster, options.device) as runner:
-        save(summarize(runner, model, expand_lists(target), options, output), output)
+        save(summarize(runner, model, expand_lists(*targets), options, outputs), outputs)
 
 
 @app.command()
@@ -220,13 +222,13 @@ def merge(
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="Summaries or models: files, folders, globs or @LIST.")
     ],
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    outputs: Annotated[list[str], output_flag("FILE", "The file to write.")],
 ) -> None:
     """Add up summaries, or models that share a feature map."""
     from osls_dask.jobs.merge import merge
 
-    check_writable(output)
-    save(merge(expand_lists(*files)), output)
+    check_writable(outputs)
+    save(merge(expand_lists(*files)), outputs)
 
 
 @app.command()
@@ -236,9 +238,7 @@ def validate(
     *,
     label: Label,
     style: PlainFormat = ReportFormat.table,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the report: .json or .html.")
-    ] = None,
+    outputs: Annotated[list[str], output_flag("FILE", "Also write the report: .json or .html.")] = [],
     fit_options: FitOptions,
     estimate_options: EstimateOptions,
     cluster: ClusterOptions,
@@ -248,9 +248,9 @@ def validate(
     from osls_dask.jobs.validate.job import validate
     from osls_dask.report.files import VALIDATION_FORMATS, file_writer
 
-    write = file_writer(output, VALIDATION_FORMATS)
+    write = file_writer(outputs, VALIDATION_FORMATS)
     with cluster_runner(cluster, fit_options.device) as runner:
-        validation = validate(runner, expand_lists(source), label, fit_options, estimate_options, output)
+        validation = validate(runner, expand_lists(source), label, fit_options, estimate_options, outputs)
         write(validation)
         print_report(validation, style)
 
@@ -259,16 +259,10 @@ def validate(
 @with_flags
 def explain(
     model: ModelFile,
-    target: Target,
+    targets: RowTargets,
     *,
     outputs: Annotated[
-        list[str],
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write the rows to .parquet, the report to .html or the clusters to .json. It may be repeated.",
-        ),
+        list[str], output_flag("FILE", "Write the rows to .parquet, the report to .html or the clusters to .json.")
     ],
     style: PlainFormat = ReportFormat.table,
     options: ExplainOptions,
@@ -279,11 +273,10 @@ def explain(
     from osls_dask.jobs.explain import explain
     from osls_dask.report.files import EXPLANATION_FORMATS, file_writer
 
-    writers = [file_writer(output, EXPLANATION_FORMATS) for output in outputs]
+    write = file_writer(outputs, EXPLANATION_FORMATS)
     with cluster_runner(cluster, options.device) as runner:
-        explanation = explain(runner, model, expand_lists(target), options, outputs)
-        for write in writers:
-            write(explanation)
+        explanation = explain(runner, model, expand_lists(*targets), options, outputs)
+        write(explanation)
         print_report(explanation, style)
 
 
@@ -293,14 +286,14 @@ def compare(
     between: Annotated[str, typer.Option("--between", metavar="COL", help="The name in --by that is the condition.")],
     baseline: Annotated[str, typer.Option("--baseline", metavar="V", help="The condition to compare the rest with.")],
     style: Format = ResultFormat.table,
-    output: Output = None,
+    outputs: Outputs = [],
 ) -> None:
     """Test which shares differ between conditions, with the groups as replicates."""
     from osls_dask.jobs.compare import compare
     from osls_dask.report.files import COMPARISON_FORMATS, file_writer
 
-    write = file_writer(output, COMPARISON_FORMATS)
-    comparison = compare(result, between, baseline, output)
+    write = file_writer(outputs, COMPARISON_FORMATS)
+    comparison = compare(result, between, baseline, outputs)
     write(comparison)
     print_comparison(comparison, style)
 

@@ -9,8 +9,10 @@ from typing import Annotated, Any, Optional
 
 import typer
 
-from osls_dask.errors import BadValue, InputError
-from osls_dask.options import NAME_LIST, NAME_LIST_OR_AUTO, Options, flag_of, option
+from osls_dask.errors import BadValue, InputError, listing
+from osls_dask.options import CONDITION, NAME_LIST, NAME_LIST_OR_AUTO, Options, flag_of, option
+
+REPEATABLE = (NAME_LIST, NAME_LIST_OR_AUTO, CONDITION)  # the flags of which every occurrence is looked at
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,19 @@ def expand_lists(*arguments: str) -> list[str]:
     return paths
 
 
+def output_flag(metavar: str, text: str) -> Any:
+    """-o, for a command that writes every file that it names."""
+    return typer.Option("--output", "-o", metavar=metavar, help=f"{text} It may be repeated.", show_default=False)
+
+
+def only_value(flag: str, values: list[str]) -> str:
+    """Refuse a flag that was repeated with other values, since all but the last would be ignored."""
+    if len(set(values)) > 1:
+        remedy = "Join the conditions with AND or OR" if flag.endswith("where") else "Give it once"
+        raise InputError(f"{flag} takes one value, but was given {listing(values)}. {remedy}.")
+    return values[0]
+
+
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each parameter that is annotated with an Options class by a flag for each of its fields."""
     parameters = inspect.signature(command).parameters
@@ -54,11 +69,10 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(context: typer.Context, **values: Any) -> None:
-        for name, metavar in metavars.items():
-            is_list = metavar == NAME_LIST or (metavar == NAME_LIST_OR_AUTO and values[name] != "auto")
-            if is_list and isinstance(values[name], str):
-                values[name] = values[name].split(",") if values[name] else []
         typed = [name for name in flags if _was_typed(context, name)]
+        for name, metavar in metavars.items():
+            if metavar in REPEATABLE:
+                values[name] = _joined(name, metavar, values[name]) if name in typed else None
         own = {name: value for name, value in values.items() if name not in flags}
         command(**own, **{name: _pick(stage, values, typed) for name, stage in stages.items()})
 
@@ -67,6 +81,13 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
     return wrapper
+
+
+def _joined(name: str, metavar: str, given: list[str]) -> list[str] | str:
+    """--by a --by b is --by a,b."""
+    if metavar == CONDITION or (metavar == NAME_LIST_OR_AUTO and given == ["auto"]):
+        return only_value(flag_of(name), given)
+    return [entry for text in given if text for entry in text.split(",")]
 
 
 def _pick(stage: type[Options], values: dict[str, Any], typed: list[str]) -> Options:
@@ -96,5 +117,6 @@ def _flag(field: Field[Any], stage: type[Options]) -> inspect.Parameter:
         metavar=field.metadata["metavar"],
         rich_help_panel="Cluster" if stage is ClusterOptions else "Settings",
     )
-    annotation = Annotated[Optional[field.metadata["type"]], flag]  # type: ignore[name-defined]  # noqa: UP045
+    kind = list[str] if field.metadata["metavar"] in REPEATABLE else field.metadata["type"]
+    annotation = Annotated[Optional[kind], flag]  # type: ignore[valid-type]  # noqa: UP045
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)

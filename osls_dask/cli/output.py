@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +41,7 @@ class Delivery:
     """Where a result goes. Making one checks the arguments, so it is made before the job is run."""
 
     def __init__(
-        self, style: ResultFormat, output: str | None, alert: float | None = None, closed_set: bool = False
+        self, style: ResultFormat, outputs: Sequence[str], alert: float | None = None, closed_set: bool = False
     ) -> None:
         from osls_dask.report.files import RESULT_FORMATS, file_writer
 
@@ -53,7 +53,7 @@ class Delivery:
             )
         self._style = style
         self._alert = alert
-        self._write = file_writer(output, RESULT_FORMATS)
+        self._write = file_writer(outputs, RESULT_FORMATS)
         self._start = time.monotonic()
 
     def deliver(self, result: "Result", truth: Mapping[str, Any] | None = None) -> None:
@@ -79,22 +79,24 @@ class Delivery:
         log_outcome(whole, time.monotonic() - self._start)
 
 
-def check_writable(output: str) -> None:
+def check_writable(outputs: Sequence[str]) -> None:
     """Refuse the path of a model or a summary before the job, and not after it."""
     from osls_dask.lake.storage.location import Location
 
-    Location.parse(output).check_writable()
+    for output in outputs:
+        Location.parse(output).check_writable()
 
 
-def save(made: "Model | Summary", output: str) -> None:
+def save(made: "Model | Summary", outputs: Sequence[str]) -> None:
     """Write it, and say so with its warnings."""
     from osls_dask.cli.console import say, warn
     from osls_dask.lake.storage.location import Location
 
-    with Location.parse(output).making_folders():
-        made.save(output)
+    for output in outputs:
+        with Location.parse(output).making_folders():
+            made.save(output)
     warn(made._describe())
-    say(f"Wrote {output}: {repr(made).strip('<>')}")
+    say(f"Wrote {', '.join(outputs)}: {repr(made).strip('<>')}")
 
 
 def print_report(report: "Validation | Explanation | Comparison", style: ReportFormat) -> None:

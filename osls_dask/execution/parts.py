@@ -32,6 +32,7 @@ PART_NAME = re.compile(r"part-\d{15}-[0-9a-f]{12}\.parquet")
 class _Job(msgspec.Struct):
     name: str
     sizes: TaskSizes
+    rows: str | None = None  # names the rows that it answers for
 
 
 @dataclass(frozen=True)
@@ -43,22 +44,25 @@ class PartFolder:
     sizes: TaskSizes  # of the run that began it, so that a rerun on another cluster cuts the same parts
 
     @classmethod
-    def open(cls, folder: Location, depends_on: object, sizes: TaskSizes) -> Self:
+    def open(cls, folder: Location, rows: str, depends_on: object, sizes: TaskSizes, overwrite: bool) -> Self:
         """Mark the folder as unfinished, and remove any other job's parts.
 
         `depends_on` is all that decides the parts, and must fit in JSON. If it is None, no earlier part is kept.
         """
         check_folder(folder)
-        name = (uuid.uuid4().hex if depends_on is None else hash_of([__version__, depends_on]))[:12]
+        if not overwrite:  # another job may have begun since this one's first check
+            check_same_rows(folder, rows)
+        name = (uuid.uuid4().hex if depends_on is None else hash_of([__version__, rows, depends_on]))[:12]
         earlier = read_job(_Job, folder / JOB_FILE)
         folder.make_folder()
+        resumed = earlier if earlier and earlier.name == name else None
+        job = resumed or _Job(name, sizes, rows)
+        write_archive(folder / JOB_FILE, Packed("output", job, {}))
         (folder / UNFINISHED).write_whole(lambda stream: stream.write(UNFINISHED_TEXT))
         (folder / WHOLE).remove_file()
-        if earlier and earlier.name == name:
-            return cls(folder, name, earlier.sizes)
-        _remove_parts(folder, kept=())
-        write_archive(folder / JOB_FILE, Packed("output", _Job(name, sizes), {}))
-        return cls(folder, name, sizes)
+        if not resumed:
+            _remove_parts(folder, kept=())
+        return cls(folder, name, job.sizes)
 
     def name_of(self, pieces: Sequence[Piece]) -> str:
         """That of the part for one task's pieces. The names sort as the rows do."""
@@ -97,6 +101,17 @@ def check_folder(folder: Location) -> None:
     if foreign:
         raise InputError(f"The output {folder} already holds {listing(foreign)}. Give a new folder, or an empty one.")
     (folder / JOB_FILE).check_writable()
+
+
+def check_same_rows(folder: Location, rows: str) -> None:
+    """Refuse a folder that holds the answers for other rows, or that a job for other rows is writing to."""
+    earlier = read_job(_Job, folder / JOB_FILE)
+    is_taken = any(name == UNFINISHED or PART_NAME.fullmatch(name) for name in _names_in(folder))
+    if is_taken and not (earlier and earlier.rows == rows):
+        raise InputError(
+            f"The output {folder} holds the classes of another target, which would be lost. Give a new folder, or "
+            "all the targets in one run; or set overwrite (--overwrite) to replace it."
+        )
 
 
 def _names_in(folder: Location) -> list[str]:

@@ -3,14 +3,16 @@
 import numpy as np
 
 from osls_dask.errors import InputError
+from osls_dask.execution.checkpoint import hash_of
 from osls_dask.execution.executor import Executor
-from osls_dask.execution.parts import PartFolder, check_folder
+from osls_dask.execution.parts import PartFolder, check_folder, check_same_rows
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs.steps.estimating import file_of
-from osls_dask.jobs.steps.outputs import check_outside
+from osls_dask.jobs.steps.outputs import check_not_read_from, check_outside, given_paths
 from osls_dask.jobs.steps.roll_up import with_roll_up_read
 from osls_dask.jobs.steps.scoring import estimate_for_rows
 from osls_dask.jobs.steps.target import open_rows
+from osls_dask.lake.batch import Wanted
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.storage.location import Location, PathLike
 from osls_dask.model import contents_of
@@ -31,11 +33,15 @@ def classify(runner: Runner, model: object, data: object, path: PathLike, option
     keep = options.keep or ()
     target = open_rows(runner, data, contents, options, options.by or (), keep)
     tables = AnswerTables(contents.labels, target.places, target.kept_types(keep), options.probabilities)
+    check_not_read_from(folder, target)
+    rows = _name_rows(data, target, contents, options)
+    if not options.overwrite:
+        check_same_rows(folder, rows)
 
     # An earlier output stays whole until the estimate has succeeded.
     result, scoring, _ = estimate_for_rows(runner, contents, target, estimate_options, file_of(model))
     executor = Executor.start(runner, options)
-    output = PartFolder.open(folder, _depends_on(contents, target, options), executor.sizes)
+    output = PartFolder.open(folder, rows, _depends_on(contents, target, options), executor.sizes, options.overwrite)
     write_answers(executor, target.unweighted(), scoring, tables, output)
     return result
 
@@ -53,6 +59,12 @@ def class_chances(runner: Runner, model: object, data: object, options: Estimate
     _, scoring, _ = estimate_for_rows(runner, contents, target, options)
     chances = gather_chances(Executor.start(runner, options), target.unweighted(), scoring)
     return np.asarray(chances[:, :-1] / chances.sum(axis=1, keepdims=True))  # float32's would sum to 1 only roughly
+
+
+def _name_rows(data: object, target: Dataset, model: ModelContents, options: ClassifyOptions) -> str:
+    """A hash that is the same whenever the user asks for the same rows, even if their files have changed since."""
+    origins = given_paths(data) or sorted({one.address for one in target.identity(Wanted(model.columns))})
+    return hash_of([origins, options.where])
 
 
 def _depends_on(model: ModelContents, target: Dataset, options: ClassifyOptions) -> object:

@@ -29,9 +29,9 @@ class _Condition(NamedTuple):
     replicates: Replicates
 
 
-def compare(given: object, between: object, baseline: object, output: str | None = None) -> Comparison:
+def compare(given: object, between: object, baseline: object, outputs: Sequence[str] = ()) -> Comparison:
     """Compare the mean shares of each condition's groups with the baseline's."""
-    check_not_input(output, given)
+    check_not_input(outputs, given)
     result = open_result(given)
     name = _find_name(between, list(result.estimates[0].group))
     conditions = _conditions(result, name)

@@ -1,5 +1,7 @@
 """`estimate`: open the target, summarize each of its groups unless that is done already, and solve for the shares."""
 
+from collections.abc import Sequence
+
 from osls_dask.errors import InputError, listing
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs.steps.estimating import Solved, file_of, result_of, solve_rows
@@ -22,15 +24,15 @@ from osls_dask.store.summaries import SummaryContents
 
 
 def estimate(
-    runner: Runner, model: object, data: object, options: EstimateOptions, output: str | None = None
+    runner: Runner, model: object, data: object, options: EstimateOptions, outputs: Sequence[str] = ()
 ) -> Result:
     """Estimate the shares of `data`, which is rows or summaries, with a `Model` or the one at a path."""
-    options = with_roll_up_read(options, output)
+    options = with_roll_up_read(options, outputs)
     contents = contents_of(model)
     na_values = na_values_for(contents, options)
     target = open_target(runner, data, contents.columns, contents.label, options, options.by or (), (), na_values)
-    check_not_input(output, model, target)
-    return estimate_target(runner, contents, target, options, file_of(model), output)
+    check_not_input(outputs, model, target)
+    return estimate_target(runner, contents, target, options, file_of(model), outputs)
 
 
 def estimate_target(
@@ -39,23 +41,23 @@ def estimate_target(
     target: Target,
     options: EstimateOptions,
     model_file: str | None = None,
-    output: str | None = None,
+    outputs: Sequence[str] = (),
 ) -> Result:
-    """Estimate the shares of a target that is already open, for each of its groups. `output` is where they will go."""
+    """Estimate the shares of a target that is already open, for each of its groups. They will go to `outputs`."""
     solver = Solver.of(model, options)
     if isinstance(target, Dataset):
         request = request_summaries(runner, model, solver.source.row_features, target, options)
         if options.tolerance:
             solved = solve_within_tolerance(request, solver)
         else:
-            solved = solve_rows(request, solver, answering_for(output, len(request.census.keys)))
+            solved = solve_rows(request, solver, answering_for(outputs, len(request.census.keys)))
     else:
-        solved = _solve_from_summary(runner, model, solver, target, output)
+        solved = _solve_from_summary(runner, model, solver, target, outputs)
     return result_of(model, target, options, solved, model_file)
 
 
 def _solve_from_summary(
-    runner: Runner, model: ModelContents, solver: Solver, summary: SummaryContents, output: str | None
+    runner: Runner, model: ModelContents, solver: Solver, summary: SummaryContents, outputs: Sequence[str]
 ) -> Solved[Entry]:
     if not has_same_features(model, summary):
         raise InputError(
@@ -79,5 +81,5 @@ def _solve_from_summary(
     summary = regroup(summary, by)
     if not by:
         check_can_be_solved(summary.groups[()])
-    entries = solve_records(runner, solver, summary.records, answering_for(output, len(summary.groups)))
+    entries = solve_records(runner, solver, summary.records, answering_for(outputs, len(summary.groups)))
     return Solved(by, list(summary.groups), entries, summary.warnings)

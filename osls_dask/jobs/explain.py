@@ -32,8 +32,7 @@ def explain(
     contents = contents_of(model)
     keep = options.keep or ()
     target = open_rows(runner, data, contents, options, options.by or (), keep)
-    for output in outputs:
-        check_not_input(output, model, target)
+    check_not_input(outputs, model, target)
     estimate_options = EstimateOptions.pick(options.values())
     result, scoring, moves = estimate_for_rows(runner, contents, target, estimate_options, file_of(model))
 

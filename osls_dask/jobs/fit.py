@@ -33,11 +33,11 @@ def fit(
     label: str,
     options: FitOptions,
     not_features: Sequence[str] = (),
-    output: str | None = None,
+    outputs: Sequence[str] = (),
 ) -> Model:
     """Fit a model to labelled data. The names in `not_features` are left out of the default columns."""
     source = open_source(runner, data, label, options, not_features=not_features)
-    check_not_input(output, source.data, options.like)
+    check_not_input(outputs, source.data, options.like)
     return Model(fit_source(runner, source, options))
 
 

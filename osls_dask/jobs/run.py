@@ -1,6 +1,6 @@
 """`run`: `fit` and `estimate` on one cluster, with no model file between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs.estimate import estimate_target
@@ -23,19 +23,19 @@ def run(
     fit_options: FitOptions,
     estimate_options: EstimateOptions,
     warn: Callable[[list[Notice]], None],
-    output: str | None = None,
+    outputs: Sequence[str] = (),
 ) -> Result:
     """Fit the source and estimate the target. `warn` gets those of the fit's warnings that the result lacks."""
-    estimate_options = with_roll_up_read(estimate_options, output)
+    estimate_options = with_roll_up_read(estimate_options, outputs)
     by = estimate_options.by or ()
     source = open_source(runner, source_data, label, fit_options, not_features=estimate_options.other_names)
     # The target is opened now, so that a fault in it does not wait for the fit to end.
     target = open_target(
         runner, target_data, source.layout.columns, source.label, estimate_options, by, (), source.na_values
     )
-    check_not_input(output, source.data, target, fit_options.like)
+    check_not_input(outputs, source.data, target, fit_options.like)
     # A summary was made with a whole feature map, and matches no other.
     open_set_only = isinstance(target, Dataset) and not estimate_options.closed_set
     model = fit_source(runner, source, fit_options, open_set_only)
     warn([warning for warning in model.warnings if warning not in lasting(model.warnings)])
-    return estimate_target(runner, model, target, estimate_options, output=output)
+    return estimate_target(runner, model, target, estimate_options, outputs=outputs)

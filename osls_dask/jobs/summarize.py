@@ -1,5 +1,7 @@
 """`summarize`: open the target, count its groups, and keep a summary of each."""
 
+from collections.abc import Sequence
+
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs.steps.outputs import check_not_input
 from osls_dask.jobs.steps.target import open_rows, request_summaries
@@ -13,13 +15,13 @@ from osls_dask.summary import Summary
 
 
 def summarize(
-    runner: Runner, model: object, data: object, options: TargetOptions, output: str | None = None
+    runner: Runner, model: object, data: object, options: TargetOptions, outputs: Sequence[str] = ()
 ) -> Summary:
     """Summarize a target with every block of the model's feature map, so that any estimate can be made from it."""
     contents = contents_of(model)
     by = options.by or ()
     target = open_rows(runner, data, contents, options, by)
-    check_not_input(output, model, target)
+    check_not_input(outputs, model, target)
     request = request_summaries(runner, contents, contents.feature_map, target, options)
     census = request.census
     check_group_memory(

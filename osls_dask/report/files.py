@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
@@ -103,10 +103,18 @@ VALIDATION_FORMATS: Formats = {"json": as_json, "html": _validation_as_html}
 EXPLANATION_FORMATS: Formats = {"parquet": _explanation_as_parquet, "json": as_json, "html": _explanation_as_html}
 
 
-def file_writer(path: str | None, formats: Formats) -> Callable[[Any], None]:
-    """What writes a report to the path, if any. That is checked now, so that no job is run in vain."""
-    if path is None:
-        return lambda _: None
+def file_writer(paths: Sequence[str], formats: Formats) -> Callable[[Any], None]:
+    """What writes a report to each of the paths. They are checked now, so that no job is run in vain."""
+    writers = [_writer(path, formats) for path in paths]
+
+    def write(report: Any) -> None:
+        for writer in writers:
+            writer(report)
+
+    return write
+
+
+def _writer(path: str, formats: Formats) -> Callable[[Any], None]:
     location = Location.parse(path)
     as_bytes = formats.get(location.path.rpartition(".")[2].lower())
     if as_bytes is None:

@@ -218,3 +218,19 @@ def test_validate_and_explain(client, lake, model, tmp_path):
     assert "set them apart" in run("explain", tmp_path / "m", lake / "target", *arguments, *attach).stdout
     assert (pd.read_parquet(tmp_path / "rows.parquet").a > 7).tolist() == [True] * 25
     assert json.loads((tmp_path / "clusters.json").read_text())["clusters"][0]["share"] == pytest.approx(0.2, abs=0.005)
+
+
+def test_no_occurrence_of_a_repeated_flag_is_ignored(model, tmp_path):
+    model.save(tmp_path / "m")
+    rows = oracle.table([300] * 3, 1).assign(day=[0, 1] * 450, site=[0, 0, 1] * 300)
+    for name in ("one", "two"):
+        rows.to_parquet(tmp_path / f"{name}.parquet")
+    given = [tmp_path / "m", tmp_path / "one.parquet", tmp_path / "two.parquet"]
+    outputs = [tmp_path / f"r.{ending}" for ending in ("csv", "json")]
+    run("estimate", *given, "--by", "day", "--by", "site", "-o", outputs[0], "-o", outputs[1])
+    assert len(pd.read_csv(outputs[0]).groupby(["group.day", "group.site"])) == 4
+    assert len(json.loads(outputs[1].read_text())["estimates"]) == 4
+    assert "with AND" in run("estimate", *given, "--where", "day = 0", "--where", "site = 0", code=2).stderr
+    assert "Give it once" in run("classify", *given, "-o", tmp_path / "a", "-o", tmp_path / "b", code=2).stderr
+    run("classify", *given, "-o", tmp_path / "out")
+    assert pd.read_parquet(tmp_path / "out").groupby("file").size().tolist() == [900, 900]

@@ -44,7 +44,7 @@ def result(model):
 def test_tables_carry_each_group_s_warnings_and_alert(result, model, tmp_path, capsys, ending):
     path = tmp_path / "new" / "folders" / f"shares.{ending}"
     with pytest.raises(typer.Exit):
-        Delivery(ResultFormat.json, str(path), 0.2).deliver(result)
+        Delivery(ResultFormat.json, [str(path)], 0.2).deliver(result)
     estimates = json.loads(capsys.readouterr().out)["estimates"]
     table = pd.read_csv(path, keep_default_na=False) if ending == "csv" else pd.read_parquet(path)
     assert list(table)[-4:] == ["rows", "warnings", "alert", "model"]
@@ -67,7 +67,7 @@ def test_a_model_s_identity_follows_what_it_holds(source, model, tmp_path):
 
 
 def test_csv_keeps_escapes_in_a_pipe(result, capsys):
-    Delivery(ResultFormat.csv, None).deliver(result)
+    Delivery(ResultFormat.csv, []).deliver(result)
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out, newline="")))
     assert [row["label"] for row in rows[:3]] == ESCAPES
     assert rows[0]["group.\x1b[2Jday"] == "few"
@@ -77,7 +77,7 @@ def test_csv_spells_escapes_out_on_a_terminal_but_not_in_the_file(result, tmp_pa
     ours, theirs = pty.openpty()
     with open(ours, "rb", buffering=0) as screen, open(theirs, "w") as terminal, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", terminal)
-        Delivery(ResultFormat.csv, str(tmp_path / "r.csv")).deliver(result)
+        Delivery(ResultFormat.csv, [str(tmp_path / "r.csv")]).deliver(result)
         lines = [screen.readline().decode().removesuffix("\r\n") for _ in range(4)]
     assert all(line.isprintable() for line in lines)
     assert [row[2] for row in csv.reader(lines)] == ["label", r"\x1b]0;title\x07", r"a\x9b2J\rb", r"猫\n"]
@@ -85,12 +85,12 @@ def test_csv_spells_escapes_out_on_a_terminal_but_not_in_the_file(result, tmp_pa
 
 
 def test_folders_are_made_only_when_the_file_is_written(model, tmp_path):
-    Delivery(ResultFormat.table, str(tmp_path / "a/b/r.json"))
-    output.check_writable(str(tmp_path / "a/b/m"))
+    Delivery(ResultFormat.table, [str(tmp_path / "a/b/r.json")])
+    output.check_writable([str(tmp_path / "a/b/m")])
     with pytest.raises(ZeroDivisionError), Location.parse(tmp_path / "a/b/m").making_folders():
         raise ZeroDivisionError
     assert os.listdir(tmp_path) == []
-    output.save(model, str(tmp_path / "a/b/m"))
+    output.save(model, [str(tmp_path / "a/b/m")])
     assert [path.name for path in tmp_path.rglob("*")] == ["a", "b", "m"]
 
 
@@ -108,7 +108,7 @@ def test_an_output_that_cannot_be_written_is_refused_at_once(tmp_path, name, cau
     (tmp_path / "file").touch()
     (tmp_path / "link").symlink_to("file")
     with pytest.raises(osls.InputError, match=cause):
-        Delivery(ResultFormat.table, str(tmp_path / name))
+        Delivery(ResultFormat.table, [str(tmp_path / name)])
     assert sorted(os.listdir(tmp_path)) == ["file", "link"]
 
 
@@ -122,7 +122,7 @@ def test_the_log_says_how_a_stage_ended(capsys, error, outcome):
 
 
 def test_the_log_ends_with_the_outcome(result, capsys):
-    Delivery(ResultFormat.json, None).deliver(result)
+    Delivery(ResultFormat.json, []).deliver(result)
     (line,) = capsys.readouterr().err.splitlines()
     share = result.to_dict()["estimates"][1]["unknown"]["share"]
     assert line.startswith("Result: 1,960 rows, done after")

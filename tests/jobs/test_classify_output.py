@@ -12,6 +12,7 @@ import pytest
 
 import osls_dask as osls
 from osls_dask.execution.parts import PartFolder
+from osls_dask.jobs import classify
 from osls_dask.jobs.steps import scoring
 from osls_dask.maths.chances import teaching
 from tests import oracle
@@ -181,3 +182,43 @@ def test_nested_columns_are_kept_and_compressed(model, target, tmp_path):
     (part,) = tmp_path.glob("part-*")
     assert pq.read_table(part)["tags"].to_pylist() == nested["tags"].to_pylist()
     assert pq.read_metadata(part).row_group(0).column(5).compression == "SNAPPY"
+
+
+@pytest.mark.parametrize("spelling", ["out", "out/", "out/*.parquet", "link", "link/part-*"])
+def test_an_output_that_is_read_is_never_deleted(model, target, tmp_path, spelling):
+    osls.classify(model, target, tmp_path / "out", keep=[*"abc"])
+    (tmp_path / "link").symlink_to(tmp_path / "out")
+    before = parts_of(tmp_path / "out")
+    with pytest.raises(osls.InputError, match="holds files that are read"):
+        osls.classify(model, f"{tmp_path}/{spelling}", tmp_path / "out", overwrite=True)
+    with pytest.raises(osls.InputError, match="another target"):
+        osls.classify(model, dd.read_parquet(tmp_path / "out"), tmp_path / "out")
+    assert parts_of(tmp_path / "out") == before
+
+
+def test_the_output_of_other_rows_is_replaced_only_on_request(model, target, tmp_path):
+    one, two, out = (tmp_path / name for name in ("one.parquet", "two.parquet", "out"))
+    target[:900].to_parquet(one)
+    target[900:].to_parquet(two)
+    osls.classify(model, one, out)
+    for rows, options in [(two, {}), (one, {"where": "a > 0"}), (target[:500], {})]:
+        with pytest.raises(osls.InputError, match=r"another target.*--overwrite"):
+            osls.classify(model, rows, out, **options)
+    assert len(pd.read_parquet(out)) == 900
+    osls.classify(model, target[:500], out, overwrite=True)
+    osls.classify(model, target[:500], out, probabilities=True)
+    assert pd.read_parquet(out).filter(like="probability_").shape == (500, 3)
+
+
+def test_a_job_that_began_meanwhile_keeps_its_rows(model, target, tmp_path, monkeypatch):
+    estimate = classify.estimate_for_rows
+
+    def while_another_runs(*arguments):
+        monkeypatch.setattr(classify, "estimate_for_rows", estimate)
+        osls.classify(model, target[:500], tmp_path)
+        return estimate(*arguments)
+
+    monkeypatch.setattr(classify, "estimate_for_rows", while_another_runs)
+    with pytest.raises(osls.InputError, match="another target"):
+        osls.classify(model, target[500:], tmp_path)
+    assert (len(pd.read_parquet(tmp_path)), (tmp_path / "_SUCCESS").exists()) == (500, True)

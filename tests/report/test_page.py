@@ -133,7 +133,7 @@ def names_in_plane(html):
 
 def test_an_estimate_s_page_draws_the_group_with_the_most_unknown(folder):
     result = estimate(
-        Runner.on(None), folder / "m.osls", folder / "days", EstimateOptions(by=("day",), align="off"), "a.HTML"
+        Runner.on(None), folder / "m.osls", folder / "days", EstimateOptions(by=("day",), align="off"), ["a.HTML"]
     )
     calm, odd = (entry.picture for entry in result._entries)
     assert 3 not in calm.owners

@@ -1,5 +1,6 @@
 """The dots of a report's picture: sampled rows for an explanation, and the centres of a sketch for an estimate."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -41,9 +42,9 @@ def picture_of_rows(surroundings: Surroundings, sample: UnknownSample, found: Fo
     return Picture(places, all_owners, None)
 
 
-def answering_for(output: str | None, n_groups: int) -> Answering[Entry]:
+def answering_for(outputs: Sequence[str], n_groups: int) -> Answering[Entry]:
     """How the groups of an estimate are solved. Only a report has a use for pictures."""
-    is_report = output is not None and output.lower().endswith(".html")
+    is_report = any(output.lower().endswith(".html") for output in outputs)
     return _solve_and_picture if is_report and n_groups <= MOST_PICTURES else Solver.solve
 
 

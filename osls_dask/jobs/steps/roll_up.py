@@ -22,11 +22,11 @@ COLUMNS = ("label", "parent")
 FORMS = 'Give JSON such as {"parent": ["label", "label"]}, or a .csv file with the columns label and parent.'
 
 
-def with_roll_up_read(options: EstimateOptions, output: str | None = None) -> EstimateOptions:
+def with_roll_up_read(options: EstimateOptions, outputs: Sequence[str] = ()) -> EstimateOptions:
     """The same options, with what the file holds in the place of its path."""
     if not isinstance(options.roll_up, str):
         return options
-    check_not_input(output, options.roll_up)
+    check_not_input(outputs, options.roll_up)
     file = find_file(options.roll_up, "roll_up's JSON or CSV")
     listed = _read_table(file) if has_text_name(file.location) else read_json(file.location, FORMS)
     if not isinstance(listed, dict) or not listed:

@@ -59,7 +59,7 @@ def validate(
     label: str,
     fit_options: FitOptions,
     estimate_options: EstimateOptions,
-    output: str | None = None,
+    outputs: Sequence[str] = (),
 ) -> Validation:
     """Run the trials on labelled data, and report on them. The names in `by` are those of its batches."""
     by = (fit_options.batch if estimate_options.by is None else estimate_options.by) or ()
@@ -79,7 +79,7 @@ def validate(
     features = [column.name for column in source.layout.columns]
     if by and fit_options.batch is None and not any(source.data.is_among(name, features) for name in by):
         fit_options = replace(fit_options, batch=by)
-    check_not_input(output, source.data, fit_options.like)
+    check_not_input(outputs, source.data, fit_options.like)
 
     executor = Executor.start(runner, fit_options)
     census = count_labels(executor, source.data, label)
