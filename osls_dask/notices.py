@@ -157,6 +157,11 @@ def different_versions(one: str, other: str, of: str) -> Notice:
     return _possible_overlap(f"{one} and {other} hold different versions of {of}")
 
 
+def unchecked_conditions(one: str, other: str, of: str) -> Notice:
+    """Two merged files were made from the same input under two conditions, and one has no identities of its rows."""
+    return _possible_overlap(f"{one} and {other} hold parts of {of}, and one is too old to say which rows")
+
+
 def same_rows(one: str, other: str) -> Notice:
     """Two merged files have as many rows, and the same mean."""
     return _possible_overlap(f"{one} and {other} seem to hold the same rows")
@@ -215,7 +220,7 @@ def few_class_rows(limit: int, small: Sequence[object], tiny: Sequence[object]) 
 
 def counting_weights(about_few_rows: Notice) -> Notice:
     """Say of a warning about few rows that it does not count them as they stand."""
-    remark = "Rows with uneven weights count as the fewer equal rows that they are worth."
+    remark = "Copies of rows, and rows with uneven weights, count as the fewer equal rows that they are worth."
     return Notice(about_few_rows.code, f"{about_few_rows.message} {remark}")
 
 

@@ -14,6 +14,7 @@ from osls_dask.jobs.steps.target import Target, na_values_for, open_target, requ
 from osls_dask.jobs.steps.tolerance import solve_within_tolerance
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.names import folded
+from osls_dask.lake.selection.condition import masked
 from osls_dask.model import contents_of
 from osls_dask.options import EstimateOptions
 from osls_dask.report.entries import Entry
@@ -71,9 +72,10 @@ def _solve_from_summary(
             f"The summary was made without {listing(too_late)} among its na_values (--na-values). Summarize the rows "
             "again with them."
         )
-    for name, spelt in (("where", str), ("weight", folded)):
+    for name, spelt in (("where", masked), ("weight", folded)):
         value = getattr(solver.options, name)
-        if value is not None and spelt(value) != spelt(summary.settings.get(name) or ""):
+        made_with = summary.settings.get(name)
+        if value is not None and (made_with is None or spelt(value) != spelt(made_with)):
             raise InputError(
                 f"The summary was made without {name}={value!r}. Summarize the rows again with that (--{name})."
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def _fit_classes(
     request = SummaryRequest(
         executor, census, design.encoding, feature_map, settings["seed"], options, design.set_aside, pools=pools
     )
-    records, pass_warnings = summarize_keys(request)
+    records, pass_warnings, row_ids = summarize_keys(replace(request, identifies=True))
     classes = dict(zip(census.keys, records, strict=True))
     _check_no_class_is_lost(classes)
     dropped = np.array([record.dropped for record in records])
@@ -95,6 +96,7 @@ def _fit_classes(
         warnings=[*warnings, *pass_warnings],
         settings=settings,
         inputs=source.data.identity(Wanted(design.encoding.columns, source.label)),
+        row_ids=[row_ids],
     )
 
 

@@ -88,6 +88,6 @@ def _mean_features(
     executor = Executor.resume(runner, options, data, Wanted(encoding.columns), settings)
     census = count_groups(executor, data, ())
     request = SummaryRequest(executor, census, encoding, feature_map, options.seed, options, means_only=True)
-    (record,), _ = summarize_keys(request)
+    (record,), _, _ = summarize_keys(request)
     assert record.summary  # data with no complete row has been refused
     return record.summary.mean

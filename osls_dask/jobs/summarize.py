@@ -1,6 +1,7 @@
 """`summarize`: open the target, count its groups, and keep a summary of each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs.steps.outputs import check_not_input
@@ -27,7 +28,8 @@ def summarize(
     check_group_memory(
         runner.capacity, census.totals, contents.width, contents.feature_map.n_inputs, census.is_weighted
     )
-    records, warnings = summarize_groups(request) if by else summarize_keys(request)
+    request = replace(request, identifies=True)
+    records, warnings, row_ids = summarize_groups(request) if by else summarize_keys(request)
     summary = SummaryContents(
         columns=contents.columns,
         fingerprint=contents.fingerprint,
@@ -37,5 +39,6 @@ def summarize(
         warnings=warnings,
         settings={name: value for name, value in options.settings().items() if name != "by"},
         inputs=target.identity(Wanted(contents.columns, by)),
+        row_ids=[row_ids],
     )
     return Summary(summary)

@@ -97,11 +97,6 @@ class FilteredInput(Input):
         return self.whole.name
 
 
-def are_plain(inputs: Iterable[Input]) -> bool:
-    """Whether all are whole files or tables, which are the only inputs that format 1 knows."""
-    return all(type(one) in (FileInput, TableInput) for one in inputs)
-
-
 def sha256_of(parts: Iterable[Any]) -> str:
     """Hash the bytes of some buffers, one after the other."""
     digest = hashlib.sha256()

@@ -61,7 +61,7 @@ def assess_by_neighbours(problem: Problem, neighbourly: Neighbourly, options: Es
         target_rows=round(problem.target.count),
         has_weights=problem.has_weights,
         small_target=problem.target.count < FEW_ROWS,
-        small_classes=np.flatnonzero(problem.source.class_rows < FEW_ROWS).tolist(),
+        small_classes=problem.source.classes_under(FEW_ROWS),
         tiny_classes=neighbourly.tiny_classes,
         confusion=neighbourly.confusion,
         n_features=neighbourly.tallies.source.n_nearest,
@@ -76,7 +76,7 @@ def assess_by_neighbours(problem: Problem, neighbourly: Neighbourly, options: Es
         by_neighbours=True,
     )
     rescalings = []
-    if problem.target.count >= FEW_ROWS and neighbourly.drift_weight:
+    if problem.has_profile and neighbourly.drift_weight:
         rescalings = find_rescaled_columns(problem, neighbourly.accounts.still.share, open_set.shares[-1])
     changes = _changes_of(problem, reported, None, rescalings)
     diagnostics = {
@@ -129,7 +129,7 @@ def _evidence(weighing: Weighing, open_set: Reading) -> Evidence:
         target_rows=round(problem.target.count),
         has_weights=problem.has_weights,
         small_target=problem.target.count < FEW_ROWS,
-        small_classes=np.flatnonzero(source.class_rows < FEW_ROWS).tolist(),
+        small_classes=source.classes_under(FEW_ROWS),
         tiny_classes=(leader or source).tiny_classes,
         confusion=(leader or weighing.exact).confusion,
         n_features=weighing.exact.match.problem.width,
@@ -149,7 +149,7 @@ def _changes(weighing: Weighing, reading: Reading) -> Changes:
     evidence = weighing.evidence
     problem = evidence.still.match.problem
     rescalings = []
-    has_misfit = problem.target.count >= FEW_ROWS and evidence.still.match.misfit.significant
+    has_misfit = problem.has_profile and evidence.still.match.misfit.significant
     # In another unit no class would stand still.
     if has_misfit and evidence.may_all_have_changed and not weighing.is_regrouped:
         rescalings = find_rescaled_columns(problem, evidence.still.open_set.shares[-1], reading.shares[-1])
@@ -169,7 +169,7 @@ def _changes_of(problem: Problem, reading: Reading, shifts: np.ndarray | None, r
 
 
 def _odd_columns(problem: Problem) -> list[OddColumn]:
-    if problem.target.count < FEW_ROWS:
+    if not problem.has_profile:
         return []
     return find_odd_columns(problem.source.distinct_profiles, problem.target.profile)
 

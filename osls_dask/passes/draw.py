@@ -28,6 +28,12 @@ class Sample(NamedTuple):
     losses: Losses  # among the rows that were drawn
     dropped: np.ndarray  # (2, dropped rows): their keys, and their row numbers
 
+    def take(self, indices: np.ndarray) -> "Sample":
+        """Keep some of the rows."""
+        each_row = ("values", "keys", "row_numbers", "in_subsample", "weights")
+        level_texts = self.level_texts.take(indices) if self.level_texts.num_columns else self.level_texts
+        return self._replace(level_texts=level_texts, **{name: getattr(self, name)[indices] for name in each_row})
+
 
 def draw_sample(
     executor: Executor,

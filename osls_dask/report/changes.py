@@ -104,7 +104,8 @@ def _squeezed_factors(
     unknown = solution.shares[-1]
     has_still_rows = solution.status is Status.UNKNOWN_ROWS and unknown < MOSTLY
     looks_new = solution.diagnostics["unknown_unaligned"] > LEAST_UNKNOWN
-    if not encoding.squeezes or solution.evidence.small_target or has_still_rows or not looks_new:
+    is_rough = solution.evidence.small_target or not len(target.profile)
+    if not encoding.squeezes or is_rough or has_still_rows or not looks_new:
         return {}
     profiles = np.stack(source.distinct_profiles, axis=1)
     shares = solution.shares[:-1] if unknown < MOSTLY else source.own_shares

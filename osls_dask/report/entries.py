@@ -82,7 +82,9 @@ def make_entry(
         "rows_resumed": record.resumed,
     }
     if record.summary and record.is_weighted:
-        diagnostics |= {"total_weight": record.mass, "effective_rows": record.summary.count}
+        diagnostics["total_weight"] = record.mass
+    if record.summary and record.summary.weighted:
+        diagnostics["effective_rows"] = record.summary.count
     warnings = list(about_the_rows(record, options.max_missing))
     if solution is None:
         nothing = np.full(len(labels) + 1, np.nan)

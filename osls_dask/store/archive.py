@@ -20,7 +20,7 @@ from osls_dask.lake.storage.location import Location
 from osls_dask.lake.storage.stores import is_outside_fault
 from osls_dask.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 ZIP_MAGIC = b"PK\x03\x04"
 # What zipfile, json, msgspec, NumPy and the readers above them raise on bytes that are not what they claim to be.
@@ -37,7 +37,6 @@ class Packed(NamedTuple):
     kind: str  # model, summary or checkpoint
     manifest: msgspec.Struct
     arrays: Mapping[str, np.ndarray]
-    format: int = FORMAT
     single: Collection[str] = ()  # the names of the arrays that are written as float32, and not as float64
 
 
@@ -64,10 +63,10 @@ class Archive:
         self._members = members
         # msgspec's own parser would refuse the lone surrogates by which Python keeps a path that is not UTF-8.
         self._manifest = json.loads(members.read(MANIFEST), parse_constant=_refuse_constant)
-        version = self.manifest(_Version).format
-        if version > FORMAT:
+        self.format = self.manifest(_Version).format
+        if self.format > FORMAT:
             raise InputError(
-                f"{name} has format {version}, newer than the format {FORMAT} that osls-dask {__version__} reads. "
+                f"{name} has format {self.format}, newer than the format {FORMAT} that osls-dask {__version__} reads. "
                 "Upgrade osls-dask."
             )
         self._header = self.manifest(_Header)
@@ -160,7 +159,7 @@ def _write(stream: BinaryIO, packed: Packed) -> None:
             checksums[name] = hashlib.sha256(buffer.getvalue()).hexdigest()
             members.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue())
         manifest = {
-            "format": packed.format,
+            "format": FORMAT,
             "written_by": f"osls-dask {__version__}",
             "kind": packed.kind,
             **msgspec.to_builtins(packed.manifest),

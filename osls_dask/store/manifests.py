@@ -1,4 +1,4 @@
-"""The manifests of formats 1 and 2. A file that does not have these types is refused as damaged."""
+"""The manifests of formats 1 to 3. A file that does not have these types is refused as damaged."""
 
 from typing import Annotated, Any
 
@@ -30,12 +30,13 @@ class FrequenciesEntry(Struct):
     levels: list[LevelPartsEntry]
 
 
-class WeightEntry(Struct):
+class WeightEntry(Struct, omit_defaults=True):
     """What a class or a group of weighted rows has besides."""
 
     total: Positive
     effective_rows: Positive
     noise: tuple[tuple[Positive, Positive] | None, tuple[Positive, Positive] | None]  # each sample's count and mass
+    are_own: bool = True  # from format 3 on: false if the rows have no weights, and some are copies of others
 
 
 class KeyEntry(Struct, kw_only=True, omit_defaults=True):
@@ -90,6 +91,7 @@ class Manifest(Struct, kw_only=True):
     warnings: list[Notice]
     settings: dict[str, Any]
     inputs: Annotated[list[Input], Meta(min_length=1)]
+    row_ids: tuple[Count, ...] = ()  # from format 3 on: the size of each pass's sample
 
     def __post_init__(self) -> None:
         if len({column.name for column in self.columns}) < len(self.columns):
@@ -116,7 +118,7 @@ class ModelManifest(Manifest, kw_only=True, omit_defaults=True):
     encoding: EncodingEntry | None = None
 
 
-class SummaryManifest(Manifest, kw_only=True):
+class SummaryManifest(Manifest, kw_only=True, omit_defaults=True):
     """A summary's manifest."""
 
     width: Count

@@ -14,7 +14,8 @@ from osls_dask.lake.encoding.kinds import column_of, entry_of
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.na_values import NaValues
-from osls_dask.lake.identity import Input, are_plain
+from osls_dask.lake.identity import Input
+from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.features.block import Block, Role
 from osls_dask.maths.features.feature_map import BLOCK_KINDS, FeatureMap
 from osls_dask.maths.readings.sketched import SketchedSource
@@ -26,6 +27,7 @@ from osls_dask.store.archive import FORMAT, Archive, Packed
 from osls_dask.store.encodings import encoding_arrays, encoding_entry, read_encoding
 from osls_dask.store.fingerprint import fingerprint_of, identity_of
 from osls_dask.store.manifests import BlockEntry, ClassEntry, FitSettings, ModelManifest
+from osls_dask.store.origins import origin_fields, read_row_ids, row_ids_arrays
 from osls_dask.store.records import KeyRecord, read_shared
 from osls_dask.store.sketches import read_source_sketch, source_sketch_arrays
 
@@ -44,6 +46,8 @@ class ModelContents:
     warnings: list[Notice]
     settings: dict[str, Any]  # the options of the fit
     inputs: list[Input]
+    row_ids: list[RowIds]  # of each pass that went into it, from format 3 on
+    format: int = FORMAT  # of the file that it was read from
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -86,16 +90,9 @@ class ModelContents:
     def width(self) -> int:
         return self.feature_map.width
 
-    @property
-    def format(self) -> int:
-        """The oldest format that can hold it."""
-        is_plain = self.encoding.is_plain and not self.na_values.texts and are_plain(self.inputs)
-        is_weighted = any(record.is_weighted for record in self.records)
-        return 1 if is_plain and not (self.sketch or self.feature_map.prototypes or is_weighted) else FORMAT
-
     def pack(self) -> Packed:
         """Pack it for a file."""
-        arrays = encoding_arrays(self.encoding) | {"spread": self.spread}
+        arrays = encoding_arrays(self.encoding) | {"spread": self.spread} | row_ids_arrays(self.row_ids)
         for index, block in enumerate(self.feature_map.blocks):
             arrays |= {f"blocks/{index}/{name}": array for name, array in block.arrays().items()}
         pooled = is_pooled(self.summaries)
@@ -114,10 +111,9 @@ class ModelContents:
             sketch_centres=len(self.sketch.batches) if self.sketch else 0,
             encoding=encoding_entry(self.encoding),
             warnings=self.warnings,
-            settings=self.settings,
-            inputs=self.inputs,
+            **origin_fields(self.settings, self.inputs, self.row_ids),
         )
-        return Packed("model", manifest, arrays, self.format)
+        return Packed("model", manifest, arrays)
 
     @classmethod
     def unpack(cls, archive: Archive) -> Self:
@@ -141,6 +137,8 @@ class ModelContents:
             warnings=manifest.warnings,
             settings=manifest.settings,
             inputs=manifest.inputs,
+            row_ids=read_row_ids(archive, manifest.row_ids),
+            format=archive.format,
         )
         if model.fingerprint != manifest.fingerprint:
             raise ValueError("its feature map does not match its fingerprint")

@@ -55,7 +55,7 @@ class KeyRecord:
 
     @property
     def is_weighted(self) -> bool:
-        return bool(self.dropped_weight or (self.summary and self.summary.weighted))
+        return bool(self.dropped_weight or (self.summary and self.summary.weighted and self.summary.weighted.are_own))
 
     @property
     def can_be_solved(self) -> bool:
@@ -102,7 +102,9 @@ class KeyRecord:
             fields["sketch_centres"] = len(self.summary.sketch.centres) if self.summary.sketch else 0
             if self.summary.weighted:
                 a, b = ((one.noise.count, one.noise.weight) if one.noise else None for one in self.summary.samples)
-                fields["weight"] = WeightEntry(self.summary.mass, self.summary.count, (a, b))
+                fields["weight"] = WeightEntry(
+                    self.summary.mass, self.summary.count, (a, b), self.summary.weighted.are_own
+                )
             tallies = [sample.tally for sample in self.summary.samples]
             if any(tallies):
                 fields["tally_cells"] = tuple(len(tally.cells) if tally else 0 for tally in tallies)
@@ -164,7 +166,10 @@ def read_shared(archive: Archive, n_inputs: int, width: int) -> Shared:
 
 
 def _read_spread(archive: Archive, folder: str, n_inputs: int, width: int) -> tuple[np.ndarray | Root, np.ndarray]:
-    return read_covariance(archive, folder, width), archive.array(f"{folder}/profile", (n_inputs, POINTS))
+    profile = archive.array(f"{folder}/profile")
+    if profile.shape not in ((n_inputs, POINTS), (0, POINTS)):
+        raise ValueError(f"the profile of {folder} has the wrong shape")
+    return read_covariance(archive, folder, width), profile
 
 
 def _read_tally(archive: Archive, folder: str, n_cells: int) -> Tally | None:
@@ -207,5 +212,5 @@ def _with_weights(archive: Archive, folder: str, summary: KeySummary, entry: Wei
             covariance = read_covariance(archive, f"{folder}/{SAMPLE_NAMES[half]}/noise", len(mean))
             sample = replace(sample, noise=Moments(sizes[0], mean, covariance, mass=sizes[1]))
         samples.append(sample)
-    weighted = Weighted(summary.rows, entry.total)
+    weighted = Weighted(summary.rows, entry.total, entry.are_own)
     return replace(summary, count=entry.effective_rows, samples=(samples[0], samples[1]), weighted=weighted)

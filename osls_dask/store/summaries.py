@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from osls_dask.errors import InputError
 from osls_dask.lake.encoding.column import Column
 from osls_dask.lake.encoding.groups import Group, sorted_groups
 from osls_dask.lake.encoding.kinds import column_of, entry_of
-from osls_dask.lake.identity import Input, are_plain
-from osls_dask.maths.summaries.root import Root
+from osls_dask.lake.identity import Input
+from osls_dask.lake.row_ids import RowIds
 from osls_dask.notices import Notice
 from osls_dask.store.archive import FORMAT, Archive, Packed
 from osls_dask.store.covariances import ROOT
 from osls_dask.store.manifests import GroupEntry, SummaryManifest
+from osls_dask.store.origins import origin_fields, read_row_ids, row_ids_arrays
 from osls_dask.store.records import KeyRecord
 
 
@@ -30,6 +29,8 @@ class SummaryContents:
     warnings: list[Notice]
     settings: dict[str, Any]  # the options of the pass
     inputs: list[Input]
+    row_ids: list[RowIds]  # of each pass that went into it, from format 3 on
+    format: int = FORMAT  # of the file that it was read from
 
     @property
     def records(self) -> list[KeyRecord]:
@@ -39,21 +40,9 @@ class SummaryContents:
     def rows(self) -> int:
         return sum(record.rows for record in self.records)
 
-    @property
-    def format(self) -> int:
-        """The oldest format that can hold it."""
-        has_sketches = any(record.summary and record.summary.sketch for record in self.records)
-        is_plain = not any(column.keeps_missing or column.added_inputs for column in self.columns)
-        has_tallies = any("tally_cells" in record.entry_fields() for record in self.records)
-        is_weighted = any(record.is_weighted for record in self.records)
-        samples = [sample for record in self.records if record.summary for sample in record.summary.samples]
-        has_roots = any(isinstance(sample.stored, Root) for sample in samples)
-        has_more = has_sketches or has_tallies or is_weighted or has_roots
-        return 1 if is_plain and are_plain(self.inputs) and not has_more else FORMAT
-
     def pack(self) -> Packed:
         """Pack it for a file."""
-        arrays: dict[str, np.ndarray] = {}
+        arrays = row_ids_arrays(self.row_ids)
         is_compact = bool(self.by) and self.format > 1  # a merge leaves its larger groups whole
         for index, record in enumerate(self.records):
             arrays |= (record.compact() if is_compact else record).arrays(f"groups/{index}")
@@ -64,10 +53,9 @@ class SummaryContents:
             by=self.by,
             groups=[GroupEntry(group=group, **record.entry_fields()) for group, record in self.groups.items()],
             warnings=self.warnings,
-            settings=self.settings,
-            inputs=self.inputs,
+            **origin_fields(self.settings, self.inputs, self.row_ids),
         )
-        return Packed("summary", manifest, arrays, self.format, {name for name in arrays if name.endswith(ROOT)})
+        return Packed("summary", manifest, arrays, {name for name in arrays if name.endswith(ROOT)})
 
     @classmethod
     def unpack(cls, archive: Archive) -> Self:
@@ -91,6 +79,8 @@ class SummaryContents:
             warnings=manifest.warnings,
             settings=manifest.settings,
             inputs=manifest.inputs,
+            row_ids=read_row_ids(archive, manifest.row_ids),
+            format=archive.format,
         )
 
 

@@ -21,6 +21,7 @@ def resumed(result):
 def test_a_rerun_does_only_what_is_missing_or_damaged(lake, model, tmp_path, monkeypatch, in_place):
     if in_place:
         monkeypatch.setattr(plan, "PIECE_BYTES", 0)
+        model = osls.fit(lake / "source", "label", n_features=128)
     osls.fit(lake / "source", "label", n_features=128, checkpoint=tmp_path, chunk_rows=1500)
     missing, damaged, *others = tmp_path.glob("*/sums-*")
     missing.unlink()

@@ -172,3 +172,11 @@ def test_a_model_shows_how_each_column_was_taken():
     assert "protocol category of 2 levels in a sample: " in shown
     assert "'<i>[udp]'" in shown
     assert "&lt;i&gt;[udp]" in model._repr_html_()
+
+
+@pytest.mark.parametrize(("count", "warns"), [(100, False), (99, True)])
+def test_rows_that_are_set_aside_still_count_towards_a_class(count, warns):
+    rows, classes = oracle.draw([count] * 3, centres=np.random.default_rng(0).normal(size=(3, 96)))
+    source = pd.DataFrame({"embedding": list(rows), "label": classes})
+    result = osls.estimate(osls.fit(source, "label", n_features=64, classifier="none"), source)
+    assert ("few-class-rows" in oracle.codes(result)) == warns

@@ -13,6 +13,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import osls_dask as osls
+from osls_dask.lake.selection.condition import masked
 from osls_dask.report.terminal import as_text, file_view
 from tests import oracle
 
@@ -49,7 +50,7 @@ def test_format_1_still_opens():
 def test_format_1_with_a_list_a_classifier_and_scores_still_estimates_merges_and_serves_as_like():
     model, rows = osls.load(FORMAT_1.with_name("format-1-scores.osls")), oracle.table([700, 300], 1)
     rows = rows.assign(rest=list(rows[["b", "c"]].to_numpy()), p=np.round(1 / (1 + np.exp(1.5 - rows.a)), 3))
-    assert oracle.shares(osls.estimate(model, rows)) == pytest.approx([0.6789, 0.3211, 0], abs=1e-4)
+    assert oracle.shares(osls.estimate(model, rows)) == pytest.approx([0.6802, 0.3198, 0], abs=1e-4)
     merged = osls.merge([model, osls.fit(rows, "label", like=model, columns=["a", "rest"], score_columns="p")])
     assert [entry["rows"] for entry in merged._describe()["classes"]] == [1100, 700]
     with pytest.raises(osls.InputError, match="outside 0 to 1"):
@@ -61,7 +62,10 @@ def test_a_released_file_is_saved_again_whole(path, tmp_path):
     def members(file):
         with zipfile.ZipFile(file) as archive:
             found = {name: archive.read(name) for name in archive.namelist()}
-        return found | {"manifest.json": json.loads(found["manifest.json"]) | {"written_by": None}}
+        manifest = json.loads(found.pop("manifest.json"))
+        for entry in (manifest["settings"], *manifest["inputs"]):  # a condition's constants are all that is not kept
+            entry["where"] = entry.get("where") and masked(entry["where"])
+        return found, manifest | {"written_by": None, "format": None, "row_ids": manifest.get("row_ids", [])}
 
     osls.load(path).save(tmp_path / "again")
     assert members(tmp_path / "again") == members(path)
@@ -160,8 +164,8 @@ def test_a_changed_array_fails_its_checksum(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    path = rewritten(tmp_path / "m", "manifest.json", lambda data: json.dumps({**json.loads(data), "format": 3}))
-    with pytest.raises(osls.InputError, match=r"m has format 3.*Upgrade"):
+    path = rewritten(tmp_path / "m", "manifest.json", lambda data: json.dumps({**json.loads(data), "format": 4}))
+    with pytest.raises(osls.InputError, match=r"m has format 4.*Upgrade"):
         osls.load(path)
 
 

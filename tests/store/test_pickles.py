@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import osls_dask as osls
-from osls_dask.store import models
+from osls_dask.store import archive
 from tests import oracle
 
 TARGET = oracle.table([700, 300], 1, labelled=False)
@@ -50,7 +50,7 @@ def test_an_option_that_a_pickle_lacks_has_its_default():
 
 def test_a_newer_format_is_refused_by_name(model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(models, "FORMAT", 99)
+        patch.setattr(archive, "FORMAT", 99)
         newer = pickle.dumps(model)
     with pytest.raises(osls.InputError, match=r"pickled model has format 99.*Upgrade"):
         pickle.loads(newer)

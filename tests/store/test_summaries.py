@@ -34,7 +34,7 @@ def test_format_1_gives_the_results_of_the_release_that_wrote_it(recorded):
 
 def test_saving_again_loses_nothing(tmp_path):
     osls.load(FORMAT_1).save(tmp_path / "again")
-    assert osls.load(tmp_path / "again")._describe() == osls.load(FORMAT_1)._describe()
+    assert osls.load(tmp_path / "again")._describe() == osls.load(FORMAT_1)._describe() | {"format": 3}
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from osls_dask.maths.features import design
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.features.landmarks import NoPositivePart
 from osls_dask.maths.summaries.pooling import is_worth_pooling
+from osls_dask.maths.summaries.repeats import distinct_rows
 from osls_dask.options import FitOptions
 from osls_dask.passes.census import Census
 from osls_dask.passes.draw import Sample
@@ -53,11 +54,18 @@ def design_from_pilot(
     pilot = draw_pilot(executor, census, source.layout.columns, options, set_aside=True)
     if may_keep_missing(source, options) and surely_loses_too_many(pilot, census, options.max_missing):
         raise RowsLost("The pilot has lost more of its rows than max_missing allows.")
+    warnings = doubts_about_columns(source, pilot.values, options)
     encoding = Encoding.fit(source.layout, pilot.values, pilot.keys, pilot.level_texts)
-    layout = encoding.layout
     # Learned directions cannot serve so many classes, which have no rows to spare.
-    if pools or not design.sets_rows_aside(count_inputs(layout.features), options):
-        pilot = pilot._replace(in_subsample=np.zeros_like(pilot.in_subsample))
+    sets_aside = not pools and design.sets_rows_aside(count_inputs(encoding.layout.features), options)
+    # All is learnt from one row of each draw. If that row is set aside, so are its copies.
+    distinct, firsts = distinct_rows(encoding.standardise(pilot.values), pilot.keys, options.seed)
+    pilot = pilot._replace(in_subsample=pilot.in_subsample[firsts] & sets_aside)
+    set_aside = SetAside.of(pilot, census)
+    pilot = pilot.take(distinct)
+    if len(distinct) < len(firsts):
+        encoding = Encoding.fit(source.layout, pilot.values, pilot.keys, pilot.level_texts)
+    layout = encoding.layout
     rows = encoding.standardise(pilot.values)
     features = layout.feature_inputs
     training = design.TrainingRows(rows[:, features], pilot.keys, pilot.in_subsample, encoding.is_measure[features])
@@ -67,8 +75,8 @@ def design_from_pilot(
         encoding,
         feature_map,
         spread=class_spread(rows, pilot.keys, encoding.is_measure),
-        set_aside=SetAside.of(pilot, census),
-        warnings=doubts_about_columns(source, pilot.values, options),
+        set_aside=set_aside,
+        warnings=warnings,
         pilot=pilot,
     )
 

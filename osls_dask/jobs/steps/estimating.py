@@ -43,7 +43,7 @@ def solve_rows(request: SummaryRequest, solver: Solver, answer: Answering[Answer
     if len(groups) > 1:
         answers, warnings = summarize_and_solve(request, solver, answer)
         return Solved(by, groups, answers, warnings)
-    (record,), warnings = summarize_keys(request)
+    (record,), warnings, _ = summarize_keys(request)
     if not by:
         check_can_be_solved(record)
     return Solved(by, groups, [answer(solver, record)], warnings)

@@ -13,12 +13,14 @@ from osls_dask.lake.encoding.groups import Group, meaning_of, sorted_groups
 from osls_dask.lake.encoding.labels import Label, check_labels
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.encoding.names import stored_names
+from osls_dask.lake.row_ids import thinned
 from osls_dask.lake.storage.listing import Paths, is_path
 from osls_dask.maths.summaries.pooling import is_pooled
 from osls_dask.maths.summaries.source_sketch import SourceSketch
 from osls_dask.model import Model
 from osls_dask.notices import FEW_BATCHES, lasting
 from osls_dask.options import PassOptions
+from osls_dask.store.archive import FORMAT
 from osls_dask.store.files import Contents, has_same_features, read_file
 from osls_dask.store.models import ModelContents
 from osls_dask.store.records import KeyRecord, pool_records
@@ -58,18 +60,21 @@ def merge_contents(parts: Iterable[Named]) -> Contents:
     merged: Named | None = None  # it goes by the first part's name
     warnings = []
     inputs = []
+    row_ids = []
     for part in parts:
         if merged:
             _check_alike(merged, part)
         warnings += lasting(part.contents.warnings)
         warnings += overlap.add(part.name, part.contents)
         inputs += part.contents.inputs
+        row_ids += part.contents.row_ids
         merged = Named(merged.name, _add(merged.contents, part.contents)) if merged else part
     if merged is None:
         raise InputError("There is nothing to merge. Give a list of summaries, or of models.")
     if isinstance(merged.contents, ModelContents) and merged.contents.sketch and merged.contents.sketch.has_batches:
         warnings = [warning for warning in warnings if warning.code != FEW_BATCHES]  # together they have enough
-    return replace(merged.contents, warnings=list(dict.fromkeys(warnings)), inputs=inputs)
+    warnings = list(dict.fromkeys(warnings))
+    return replace(merged.contents, warnings=warnings, inputs=inputs, row_ids=thinned(row_ids), format=FORMAT)
 
 
 def regroup(summary: SummaryContents, by: tuple[str, ...]) -> SummaryContents:

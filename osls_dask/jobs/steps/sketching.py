@@ -9,6 +9,7 @@ from osls_dask.execution.executor import Executor
 from osls_dask.jobs.steps.batches import Batches, count_batches, draw_from_holders
 from osls_dask.jobs.steps.designing import Design
 from osls_dask.jobs.steps.source import Source
+from osls_dask.maths.summaries.repeats import distinct_rows
 from osls_dask.maths.summaries.source_sketch import (
     LEAST_BATCH_ROWS,
     LEAST_BATCHES,
@@ -45,7 +46,9 @@ def sketch_source(executor: Executor, source: Source, census: Census, design: De
         values = pilot.values[kept]
         classes = pilot.keys[kept]
         batch_ids = np.full(len(classes), NO_BATCH)
-    sketch = SourceSketch.of(design.encoding.standardise(values), classes, n_classes, batch_ids)
+    rows = design.encoding.standardise(values)
+    kept, _ = distinct_rows(rows, classes, options.seed)
+    sketch = SourceSketch.of(rows[kept], classes[kept], n_classes, batch_ids[kept])
     if batches is None or (sketch and sketch.has_batches):
         return Sketched(sketch, [])
     n_large = int((batches.batch_rows >= LEAST_BATCH_ROWS).sum())

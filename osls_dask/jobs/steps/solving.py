@@ -70,7 +70,8 @@ class Solver:
     def of(cls, model: ModelContents, options: EstimateOptions) -> Self:
         """Prepare the model's classes for these options."""
         parents = find_parents(options, model.labels)
-        source = PreparedSource.of(model.summaries, model.feature_map, model.spread, options.closed_set)
+        set_aside = np.array([record.set_aside / record.rows for record in model.records])
+        source = PreparedSource.of(model.summaries, model.feature_map, model.spread, options.closed_set, set_aside)
         is_used = model.feature_map.features_of(source.feature_map.blocks)
         if source.is_beyond_features and options.weighting != "robust":
             raise InputError(
@@ -161,7 +162,8 @@ def summarize_and_solve(
     runner = request.executor.runner
     _prepare_workers(runner, solver, len(request.census.keys))
     with runner.watch("Solving the groups", len(request.census.keys), "groups") as meter:
-        return summarize_then(request, partial(_start_solves, runner, solver, answer, meter))
+        answers, warnings, _ = summarize_then(request, partial(_start_solves, runner, solver, answer, meter))
+    return answers, warnings
 
 
 def _prepare_workers(runner: Runner, solver: Solver, n_groups: int) -> None:

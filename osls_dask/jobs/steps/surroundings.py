@@ -39,8 +39,8 @@ class Surroundings:
     def profiles(self) -> np.ndarray:
         """(c, d, any). Pooled classes have no profiles of their own, so the mean of each one's sketch stands for it."""
         if not is_pooled(self.classes):
-            return np.array([summary.profile for summary in self.classes])
-        of_all = self.classes[0].profile.mean(axis=1)
+            return np.array([summary.profile_or_centre(len(self.units)) for summary in self.classes])
+        of_all = self.classes[0].profile_or_centre(len(self.units)).mean(axis=1)
         means = [one.sketch.parts @ one.sketch.centres if one.sketch else of_all for one in self.classes]
         return np.array(means)[..., None]
 

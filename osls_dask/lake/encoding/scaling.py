@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from osls_dask.maths.summaries.sketch import LEAST_ROWS
+
 TAIL = 0.005  # the part of the rows, at each end, that may be wild
 # A column that has one value in this part of its rows gets a scale by which most of its other values lie within reach.
 NEARLY_ALWAYS = 0.8
@@ -47,32 +49,40 @@ def fit_squeeze(values: np.ndarray, classes: np.ndarray) -> Squeeze | None:
     is_there = np.abs(values) < 1e300  # so that no difference overflows
     values = values[is_there]
     if _spans_magnitudes(values):
-        return Squeeze(0.0, float(np.quantile(values[values > 0], KNEE, method="lower")))
+        return Squeeze(0.0, _blurred_quantile(values[values > 0], KNEE))
     if not _has_heavy_tails(values, classes[is_there]):
         return None
-    low, middle, high = np.quantile(values, [TAIL, 0.5, 1 - TAIL], method="nearest")
+    low, middle, high = (_blurred_quantile(values, level) for level in (TAIL, 0.5, 1 - TAIL))
     origin = middle
     if high - middle > ONE_SIDED * (middle - low):
         origin = low
     elif middle - low > ONE_SIDED * (high - middle):
         origin = high
     distances = np.abs(values[values != origin] - origin)
-    return Squeeze(float(origin), max(float(np.quantile(distances, KNEE, method="lower")), 1e-300))
+    return Squeeze(float(origin), max(_blurred_quantile(distances, KNEE), 1e-300))
 
 
 def robust_scaling(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the (d,) medians of (n, d) rows, and their (d,) deviations once wild values are pulled in.
 
-    Missing values are passed over, and a column that has no others is left as it is.
+    Missing values are passed over, and a column with fewer than LEAST_ROWS others is left as it is.
     """
     centre = np.zeros(rows.shape[1])
     scale = np.ones(rows.shape[1])
     for index, column in enumerate(rows.T):
         values = column[np.isfinite(column)]
-        if len(values):
-            centre[index] = np.quantile(values, 0.5, method="lower")
+        if len(values) >= LEAST_ROWS:
+            centre[index] = _blurred_quantile(values, 0.5)
             scale[index] = _scale(values, centre[index])
     return centre, scale
+
+
+def _blurred_quantile(values: np.ndarray, level: float) -> float:
+    """The mean of the LEAST_ROWS values around a quantile, since a model must not keep the value of one row."""
+    start = int(np.clip(level * (len(values) - 1) - LEAST_ROWS // 2, 0, max(len(values) - LEAST_ROWS, 0)))
+    run = np.sort(values)[start : start + LEAST_ROWS]
+    middle = run[len(run) // 2]
+    return float(middle + (run / len(run) - middle / len(run)).sum())  # exact if they are equal, and never infinite
 
 
 def _scale(values: np.ndarray, centre: float) -> float:
@@ -89,7 +99,7 @@ def _scale(values: np.ndarray, centre: float) -> float:
         pulled_in = np.clip(offsets / reach, low / reach - 2, high / reach + 2)
         scale = 2 * pulled_in.std() * reach
     if len(distances) <= (1 - NEARLY_ALWAYS) * len(values):
-        scale = max(scale, np.quantile(distances, ORDINARY, method="lower") / REACH * 2)
+        scale = max(scale, _blurred_quantile(distances, ORDINARY) / REACH * 2)
     return float(np.clip(scale, 1e-300, 1e300))
 
 

@@ -1,7 +1,10 @@
 """The option `where`. sqlglot and DuckDB are imported only when there is one."""
 
+import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -9,6 +12,8 @@ import pyarrow as pa
 
 from osls_dask.lake.encoding.times import first_zone
 from osls_dask.lake.selection.bounds import Bounds
+
+MASKED = re.compile(r" -- constants hidden, check [0-9a-f]{4}$")
 
 
 @dataclass(frozen=True)
@@ -55,3 +60,14 @@ class Condition:
             return np.ones(count, bool)
         zone = self.zone or first_zone(bounds[name].low.type for name in self.names if name in bounds)
         return may_hold(self.text, bounds, count, zone or "UTC")
+
+
+@lru_cache(maxsize=1024)
+def masked(text: str) -> str:
+    """A condition with ? for each constant, and a check too short to give any away. It may be masked already."""
+    if MASKED.search(text):
+        return text
+    from osls_dask.lake.selection.syntax import without_constants
+
+    check = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:4]
+    return f"{without_constants(text)} -- constants hidden, check {check}"

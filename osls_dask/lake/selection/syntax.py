@@ -118,3 +118,12 @@ def _normalised(node: exp.Expr) -> exp.Expr:
     if isinstance(node, exp.IsNan):  # NaN is null by the time that it is tested
         return exp.paren(exp.Is(this=exp.paren(node.this.transform(_normalised)), expression=exp.null()))
     return node
+
+
+def without_constants(text: str) -> str:
+    """The condition with ? for each text and each number, and without its comments."""
+
+    def hidden(node: exp.Expr) -> exp.Expr:
+        return exp.var("?") if isinstance(node.this, str) and not isinstance(node, exp.Identifier | exp.Var) else node
+
+    return parse(text).transform(hidden).sql("duckdb", comments=False)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from osls_dask.maths.features.classifiers import INPUT_CLIP
 from osls_dask.maths.shares.source import PreparedSource
 from osls_dask.maths.summaries.clusters import BLOCK_VALUES, nearest_centres, squared_distances
 from osls_dask.maths.summaries.key_summary import KeySummary
@@ -87,8 +88,12 @@ class StandIns:
 
 
 def _sketch_or_centre(summary: KeySummary, spread: np.ndarray) -> Sketch:
-    """A class of a handful of rows has no sketch. It is one cluster at its mean, as wide as the (d,) spread."""
+    """A class of a handful of rows has no sketch. It is one cluster at its mean, as wide as the (d,) spread.
+
+    Where no model keeps even that mean, the cluster lies where no row is.
+    """
     if summary.whole_sketch:
         return summary.whole_sketch
     one = np.ones(1)
-    return Sketch(summary.profile.mean(axis=1)[None], one * (spread @ spread), one, one)
+    centre = summary.profile.mean(axis=1) if len(summary.profile) else np.full(len(spread), INPUT_CLIP)
+    return Sketch(centre[None], one * (spread @ spread), one, one)

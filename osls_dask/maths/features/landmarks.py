@@ -7,10 +7,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from osls_dask.maths.features.block import Block, NoFeatures, Role
-from osls_dask.maths.features.quiet import ignoring_warnings
+from osls_dask.maths.summaries.clusters import cluster_means, partition
+from osls_dask.maths.summaries.sketch import LEAST_ROWS
 
 MOST_LANDMARKS = 1024
-ROWS_EACH = 3  # the fewest rows for each landmark
 MOST_ROWS = 20_000  # that are clustered
 JITTER = 0.01  # so that not even the centre of equal rows is a source row
 REACH = 10  # deviations; a wild row must not take a landmark, and with it all of the kernel matrix's range
@@ -109,13 +109,7 @@ LANDMARK_KINDS: dict[str, type[LandmarkBlock]] = {
 
 
 def cluster_centres(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` landmarks, (L, d), from (n, d) standardised rows. None of them is one of the rows."""
-    from scipy.cluster import vq  # only a fit needs it
-
+    """Up to `count` landmarks, (L, d), from (n, d) standardised rows. Each is the mean of LEAST_ROWS rows or more."""
     rows = np.clip(rng.permutation(rows)[:MOST_ROWS], -REACH, REACH)
-    count = max(1, min(count, len(rows) // ROWS_EACH))
-    with ignoring_warnings("One of the clusters is empty"):
-        centres, members = vq.kmeans2(rows, rows[:count], iter=5, minit="matrix")
-    sizes = np.bincount(members, minlength=count)
-    centres = centres[sizes >= min(2, sizes.max())]
+    centres = cluster_means(rows, partition(rows, max(1, min(count, len(rows) // LEAST_ROWS)), LEAST_ROWS))
     return centres + JITTER * rng.normal(size=centres.shape)

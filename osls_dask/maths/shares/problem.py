@@ -59,8 +59,13 @@ class Problem:
 
     @property
     def has_weights(self) -> bool:
-        """Whether the rows of either side are weighted."""
-        return bool(self.target.weighted or self.source.classes[0].weighted)
+        """Whether the rows of either side are weighted or repeated."""
+        return any(summary.weighted for summary in (self.target, *self.source.classes))
+
+    @property
+    def has_profile(self) -> bool:
+        """Whether the target's quantiles are good enough to compare its columns with the source's."""
+        return self.target.count >= FEW_ROWS and any(len(sample.profile) for sample in self.target.samples)
 
     @property
     def width(self) -> int:

@@ -34,14 +34,22 @@ class PreparedSource:
     classes: Sequence[KeySummary]
     feature_map: FeatureMap  # the blocks of those features
     spread: np.ndarray  # (d,): each standardised column's deviation within a class
+    set_aside: np.ndarray | float = 0  # (c,): the rows that shaped the map, for each row of a class's summary
     # The last two are for classes that were aligned.
     slack: Symmetric | None = None  # a covariance, to whose directions M is made blind
     roughness: float = 0.0  # from 0 to 1: how much the classes have changed in shape, which no shift explains
 
     @classmethod
-    def of(cls, classes: Sequence[KeySummary], feature_map: FeatureMap, spread: np.ndarray, closed_set: bool) -> Self:
+    def of(
+        cls,
+        classes: Sequence[KeySummary],
+        feature_map: FeatureMap,
+        spread: np.ndarray,
+        closed_set: bool,
+        set_aside: np.ndarray | float = 0,
+    ) -> Self:
         """Prepare a model's summaries, feature map and (d,) spread for the closed set or for the open one."""
-        source = cls(classes, feature_map, spread)
+        source = cls(classes, feature_map, spread, set_aside)
         if not closed_set:
             return source.select(feature_map.for_open_set().blocks)
         # Σ α = 1 is one more equation. V lacks it where a binary classifier has one score, and with the linear kernel,
@@ -51,7 +59,7 @@ class PreparedSource:
         kinds = [block.kind for block in feature_map.blocks]
         if feature_map.width < len(classes) or kinds == [LinearBlock.kind]:
             with_constant = replace(feature_map, blocks=(*feature_map.blocks, ConstantBlock()))
-            return cls([summary.with_constant() for summary in classes], with_constant, spread)
+            return cls([summary.with_constant() for summary in classes], with_constant, spread, set_aside)
         return source
 
     def select(self, blocks: Sequence[Block]) -> Self:
@@ -60,7 +68,7 @@ class PreparedSource:
         if kept.all():
             return self
         classes = [summary.select(kept) for summary in self.classes]
-        return type(self)(classes, replace(self.feature_map, blocks=tuple(blocks)), self.spread)
+        return type(self)(classes, replace(self.feature_map, blocks=tuple(blocks)), self.spread, self.set_aside)
 
     def forgiving(self, slack: Symmetric, roughness: float) -> Self:
         """Give it a slack and a roughness. Its folds depend on neither, and keep what they have computed."""
@@ -102,6 +110,10 @@ class PreparedSource:
         """n_i, (c,)."""
         return np.array([summary.count for summary in self.classes], float)
 
+    def classes_under(self, rows: int) -> list[int]:
+        """The indices of the classes of which the user gave fewer rows than that."""
+        return np.flatnonzero(np.round(self.class_rows * (1 + self.set_aside)) < rows).tolist()
+
     @cached_property
     def own_shares(self) -> np.ndarray:
         """The classes' shares of the source, (c,)."""
@@ -122,8 +134,8 @@ class PreparedSource:
     def profiles(self) -> list[np.ndarray]:
         """Each class's quantiles of the inputs, (d, 32). Pooled classes all have that of their rows together."""
         if is_pooled(self.classes):
-            return [self.classes[0].profile] * self.n_classes
-        return [summary.profile for summary in self.classes]
+            return [self.classes[0].profile_or_centre(len(self.spread))] * self.n_classes
+        return [summary.profile_or_centre(len(self.spread)) for summary in self.classes]
 
     @property
     def distinct_profiles(self) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from osls_dask.maths.summaries.counting import effective_rows
 from osls_dask.maths.summaries.moments import Moments
-from osls_dask.maths.summaries.profiles import mixed_profile
+from osls_dask.maths.summaries.profiles import POINTS, mixed_profile
 from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch
 from osls_dask.maths.summaries.tally import Tally
 
@@ -16,10 +16,11 @@ LEAST_SKETCHED = 0.9  # of the rows. After a merge with format 1 or with tiny gr
 
 
 class Weighted(NamedTuple):
-    """What a summary of weighted rows knows besides."""
+    """What a summary of weighted or repeated rows knows besides."""
 
     rows: int
     mass: float  # the sum of their weights
+    are_own: bool = True  # if not, each row weighs 1, and some are copies of others
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class KeySummary:
 
     @property
     def profile(self) -> np.ndarray:
-        """The sampled rows' quantiles of the inputs, (d, 32)."""
+        """The sampled rows' quantiles of the inputs, (d, 32); or (0, 32), if they are too few to have any."""
         return mixed_profile([sample.profile for sample in self.samples], [sample.weight for sample in self.samples])
 
     @property
@@ -95,6 +96,13 @@ class KeySummary:
     def whole_sketch(self) -> Sketch | None:
         """The sketch, if it stands for nearly all of the rows."""
         return self.sketch if self.sketch and self.sketch.weights.sum() >= LEAST_SKETCHED * self.mass else None
+
+    def profile_or_centre(self, n_inputs: int) -> np.ndarray:
+        """The profile, for which a handful of rows have their mean, and fewer still the centre of the source."""
+        if len(profile := self.profile):
+            return profile
+        centre = self.sketch.parts @ self.sketch.centres if self.sketch else np.zeros(n_inputs)
+        return np.repeat(centre[:, None], POINTS, axis=1)
 
     def can_split(self, least_rows: int) -> bool:
         """Whether each sample has that many rows."""
@@ -130,7 +138,8 @@ class KeySummary:
         a large one.
         """
         mass = self.mass + other.mass
-        weighted = self.weighted and Weighted(self.rows + other.rows, mass)
+        is_uneven = self.weighted or other.weighted
+        weighted = is_uneven and Weighted(self.rows + other.rows, mass, is_uneven.are_own)
         if weighted:
             count = effective_rows([self.mass, other.mass], [self.count, other.count])
             total = (self.mass * self.mean + other.mass * other.mean) * (count / mass)

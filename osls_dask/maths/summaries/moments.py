@@ -97,7 +97,7 @@ class Moments:
         step = other.mean - self.mean
         mean = self.mean + part * step
         tally = self.tally.mixed(other.tally, part) if self.tally and other.tally else None
-        mass = None if self.mass is None else weight + other_weight
+        mass = None if self.mass is other.mass is None else weight + other_weight
         if self.stored is other.stored:  # it was pooled over many classes, and stays so
             return replace(self, count=count, mean=mean, tally=tally, mass=mass)
         within = mixed_covariance([self, other], np.array([1 - part, part]))

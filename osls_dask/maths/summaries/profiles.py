@@ -1,9 +1,14 @@
-"""A profile is a few quantiles of each standardised column, (d, POINTS). It names columns; no share depends on it."""
+"""A profile is a few quantiles of each standardised column, (d, POINTS). It names columns; no share depends on it.
 
-import math
+A quantile would be one row's own value. So the sorted values are averaged in runs of LEAST_ROWS that do not overlap,
+and the profile is read off between those means. Fewer rows than that have no profile.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
+
+from osls_dask.maths.summaries.sketch import LEAST_ROWS
 
 POINTS = 32  # each stands for as many rows
 LEVELS = (np.arange(POINTS) + 0.5) / POINTS
@@ -13,23 +18,31 @@ NO_PROFILE = np.zeros((0, POINTS))
 
 def profile_of(rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The profile of (d, n) rows, with any (n,) weights."""
-    if weights is not None:  # take rows at even steps through the weight, and so a heavy one many times
+    weights = np.ones(rows.shape[1]) if weights is None else weights
+    if len(weights) > PROFILE_ROWS:  # take rows at even steps through the weight, and count how often each is met
         steps = (np.arange(PROFILE_ROWS) + 0.5) / PROFILE_ROWS * weights.sum()
-        rows = rows[:, np.searchsorted(np.cumsum(weights), steps)]
-    step = math.ceil(rows.shape[1] / PROFILE_ROWS)
-    ordered = np.sort(rows[:, ::step], axis=1)
-    places = (LEVELS * ordered.shape[1]).astype(int)
-    return ordered[:, places].astype(float)
+        chosen, weights = np.unique(np.searchsorted(np.cumsum(weights), steps), return_counts=True)
+        rows = rows[:, chosen]
+    if len(weights) < LEAST_ROWS:
+        return NO_PROFILE
+    starts = np.arange(len(weights) // LEAST_ROWS) * LEAST_ROWS
+    order = np.argsort(rows, axis=1)
+    sums = np.add.reduceat(np.take_along_axis(rows, order, axis=1), starts, axis=1, dtype=float)
+    return _quantiles(sums / np.diff(starts, append=len(weights)), np.add.reduceat(weights[order], starts, axis=1))
 
 
 def mixed_profile(profiles: Sequence[np.ndarray], weights: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The profile of the rows of all of them, in these proportions."""
-    present = np.flatnonzero(np.asarray(weights) > 0).tolist()
+    """The profile of the rows of those that have one, in these proportions."""
+    present = [index for index, profile in enumerate(profiles) if len(profile) and weights[index] > 0]
+    if not present:
+        return NO_PROFILE
     values = np.hstack([profiles[index] for index in present])
-    masses = np.repeat(np.asarray(weights)[present], POINTS)
-    masses = masses / masses.sum()
     order = np.argsort(values, axis=1)
-    levels = np.cumsum(masses[order], axis=1) - masses[order] / 2
-    ordered = np.take_along_axis(values, order, axis=1)
+    return _quantiles(np.take_along_axis(values, order, axis=1), np.repeat(np.asarray(weights)[present], POINTS)[order])
+
+
+def _quantiles(ordered: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Interpolate between each column's sorted values, which have these masses. Both are (d, any)."""
+    levels = (np.cumsum(masses, axis=1) - masses / 2) / masses.sum(axis=1, keepdims=True)
     columns = [np.interp(LEVELS, *column) for column in zip(levels, ordered, strict=True)]
     return np.array(columns).reshape(-1, POINTS)

@@ -4,12 +4,13 @@ A row is sampled with a chance in proportion to its weight, up to 1. It then *st
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from osls_dask.maths.summaries.key_summary import KeySummary, Weighted
 from osls_dask.maths.summaries.moments import Moments
+from osls_dask.maths.summaries.repeats import Repeats
 from osls_dask.maths.summaries.sketch import Sketch
 
 LEAST_LEFT = 1e-3  # of the weight, outside a sample. With less, float32's rounding would show in the difference
@@ -25,11 +26,20 @@ class WeightedSums(NamedTuple):
     # The same sums over sample B, less those over sample A.
     mass_swing: float
     swing: np.ndarray
+    are_own: bool = True  # if not, the rows have no weights, and only their copies make them count unevenly
+
+    def with_repeats(self, repeats: Repeats) -> Self:
+        """Count the copies of a row as one row of their weight, and the copies of a sampled row as sampled."""
+        return self._replace(
+            squares=self.squares * repeats.design_effect,
+            mass_swing=self.mass_swing * repeats.reach,
+            swing=self.swing * repeats.reach,
+        )
 
 
 def summarize_weighted(sums: WeightedSums, samples: tuple[Moments, Moments], sketch: Sketch | None) -> KeySummary:
     """The samples' masses may be in any one unit, and so may those of their noise."""
-    count = sums.mass**2 / sums.squares
+    count = max(sums.mass**2 / sums.squares, 1)
     mean = sums.total / sums.mass
     held_out = np.stack([_mean_outside(sums, 1), _mean_outside(sums, -1)]) * count
     sampled_mass = sum(sample.weight for sample in samples)
@@ -44,7 +54,9 @@ def summarize_weighted(sums: WeightedSums, samples: tuple[Moments, Moments], ske
     a, b = map(standing_for_all, samples)
     balance = samples[0].weight / sampled_mass if sampled_mass else 0.5
     sketch = sketch and sketch.standing_for(sums.mass)
-    return KeySummary(count, count * mean, (a, b), held_out, balance, sketch, Weighted(sums.rows, sums.mass))
+    return KeySummary(
+        count, count * mean, (a, b), held_out, balance, sketch, Weighted(sums.rows, sums.mass, sums.are_own)
+    )
 
 
 def _mean_outside(sums: WeightedSums, sign: int) -> np.ndarray:

@@ -12,22 +12,39 @@ from osls_dask.backends.devices import gpu_failures, open_backend
 from osls_dask.backends.rows import sort_by_key
 from osls_dask.execution.executor import Chunk
 from osls_dask.lake.batch import Batch, Key
+from osls_dask.lake.dataset import RowPlaces
 from osls_dask.lake.encoding.encoding import Encoder, Encoding
 from osls_dask.lake.encoding.levels import Levels
 from osls_dask.lake.encoding.missing import Missing
+from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.summaries.lots import LOTS
-from osls_dask.passes.sampler import Sampler
+from osls_dask.maths.summaries.repeats import find_draws, measure_repeats
+from osls_dask.passes.sampler import Sampler, stable_hash
 from osls_dask.passes.set_aside import SetAside
 from osls_dask.passes.summarize.dealing import Deal, Dealer
-from osls_dask.passes.summarize.key_sums import KeySums, Samples, join_levels, join_samples, merge_sums
+from osls_dask.passes.summarize.key_sums import SWING, KeySums, Samples, join_levels, join_samples, merge_sums
 from osls_dask.passes.summarize.level_counts import LevelCounts, count_levels, is_counted, lacks
 from osls_dask.passes.summarize.memory import summary_bytes
-from osls_dask.passes.summarize.sampled import SampledWeights, moments_of, sample_of, sketch_of
+from osls_dask.passes.summarize.sampled import SampledRows, SampledWeights
 from osls_dask.passes.summarize.weighing import Weigher
 
 HELD_BYTES = 16 << 20  # of sampled rows that wait in a task before they are sorted into their slots
+MOST_COPIED = 0.25  # of the routed part of a sample. With more, that part has met many of the key's draws
 POOLED_BYTES = 32 << 20  # of the keys' own covariances that exist at one time, where they are to be pooled
+
+
+class Identifying(NamedTuple):
+    """How a pass samples the identities of its rows."""
+
+    places: RowPlaces
+    rate: float
+
+    def sample(self, batch: Batch, uri: str | None, is_used: np.ndarray, rows: np.ndarray) -> RowIds:
+        """Draw among a batch's (d, at least n) standardised rows, by their places in their file."""
+        first = int(self.places.in_files(batch.first_row))
+        drawn, _ = Sampler(0, f"identity {uri}", np.array([self.rate])).draw(first, (~is_used).astype(np.uint32))
+        return RowIds.of_rows(stable_hash(uri), first + drawn, rows.take(drawn, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +63,7 @@ class Sweep:
     mean_weights: np.ndarray | None = None  # (keys,), if the rows have weights. The samplers' rates go by these units
     keeps_samples: bool = False  # whether each key's record is to hold the rows that were sketched
     deal: Deal | None = None  # if the keys are read in only some of their pieces
+    identifying: Identifying | None = None  # if the summaries are to be kept, and so may be merged
 
 
 def embed_chunk(sweep: Sweep, chunk: Chunk) -> KeySums:
@@ -60,30 +78,48 @@ def embed_chunk(sweep: Sweep, chunk: Chunk) -> KeySums:
 class Shard:
     """What the task that finishes a run of slots must know."""
 
-    routed_slots: frozenset[int]  # those of its slots whose moments were not taken in place
+    slots: range
+    in_place: np.ndarray  # for the sweep's keys: whether their moments were taken already
     device: str
+    seed: int
     levels: Mapping[int, Levels]  # for the index of each category
-    pools: bool = False  # whether its keys are to share their covariances
-    keeps_samples: bool = False
+    mean_weights: np.ndarray | None  # of the sweep's keys
+    pools: bool  # whether its keys are to share their covariances
+    keeps_samples: bool
 
 
 def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]) -> KeySums:
     """Merge all the parts of a shard, and turn their sampled rows into moments, sketches and frequencies."""
     backend = open_backend(feature_map, shard.device)
     merged = merge_sums(parts)
-    routed = [(slot, rows) for slot, rows in merged.samples.items() if slot in shard.routed_slots]
-    at_once = max(POOLED_BYTES // summary_bytes(feature_map.width), 1) * 2
-    for start in range(0, len(routed), at_once):
-        run = routed[start : start + at_once]
-        merged.add_moments((slot, moments_of(backend, feature_map, rows, shard.pools)) for slot, rows in run)
-        if shard.pools:
+    weigher = None if shard.mean_weights is None else Weigher(shard.mean_weights[merged.keys], merged)
+    places = {key: place for place, key in enumerate(merged.keys.tolist())}
+    at_once = max(POOLED_BYTES // summary_bytes(feature_map.width), 1)
+    for number, key in enumerate(list(merged.samples), 1):
+        sampled = SampledRows.from_lines(merged.samples.pop(key), feature_map.n_inputs).as_routed()
+        draws = find_draws(sampled.rows, shard.seed)
+        distinct = sampled.merge_copies(draws)
+        # Moments that were taken in place have copies of a row in both samples.
+        takes_moments = not shard.in_place[key] or draws.copied_part > MOST_COPIED
+        for slot in (2 * key, 2 * key + 1):
+            if takes_moments and slot in shard.slots:
+                half = distinct.take(np.flatnonzero(draws.halves == slot % 2))
+                merged.moments[slot] = half.moments(backend, feature_map, bool(weigher) and not shard.pools)
+        if shard.pools and number % at_once == 0:
             merged.pool_moments()
-    for key in merged.keys.tolist():
-        halves = [merged.samples[slot] for slot in (2 * key, 2 * key + 1) if slot in merged.samples]
-        merged.sketches[key] = sketch_of(halves, feature_map.n_inputs)
-        if halves and shard.keeps_samples:
-            merged.kept[key] = sample_of(halves, feature_map.n_inputs)
-    merged.samples = {}
+        if key not in places:  # this shard has its sample B alone
+            continue
+        if weigher and takes_moments:
+            merged.swings[places[key]] = merged.masses[places[key], SWING] = 0
+            slots = 2 * places[key] + draws.halves
+            weigher.add_swings(backend, distinct.rows, slots, distinct.own_weights.astype(np.float32))
+        repeats = measure_repeats(draws, sampled.own_weights, int(merged.used[places[key]]))
+        merged.repeats[key] = repeats if takes_moments else repeats and repeats._replace(reach=1)
+        merged.sketches[key] = distinct.sketch()
+        if shard.keeps_samples:
+            merged.kept[key] = distinct.sample()
+    if shard.pools:
+        merged.pool_moments()
     merged.take_frequencies(shard.levels)
     return merged
 
@@ -120,6 +156,8 @@ class _Embedder:
         self._samples: list[Samples] = []
         self._counted_parts = {i: part for i, part in enumerate(sweep.encoding.parts) if is_counted(part.column)}
         self._levels: list[dict[int, LevelCounts]] = []
+        self._uris = {piece.first_row: piece.uri for piece in chunk.pieces}
+        self._row_ids: list[RowIds] = []
 
     def add(self, batch: Batch) -> None:
         self._collect_sums()
@@ -132,6 +170,9 @@ class _Embedder:
         self._leave_out(batch.indices_of(self._set_aside), keys, self._found.set_aside)
         self._start_sums(keys, factors)
         self._draw_sample(batch, keys, factors)
+        if identifying := self._sweep.identifying:
+            uri = self._uris[batch.piece_start]
+            self._row_ids.append(identifying.sample(batch, uri, keys < self._n_keys, self._rows))
 
     def finish(self) -> KeySums:
         self._collect_sums()
@@ -141,6 +182,7 @@ class _Embedder:
         found = self._found
         found.samples = join_samples(self._samples)
         found.levels = join_levels(self._levels)
+        found.row_ids = RowIds.join(self._row_ids)
         if self._backend.on_gpu:
             found.on_gpu += found.used
         found.gpu_failures = gpu_failures(self._sweep.device)
@@ -197,7 +239,9 @@ class _Embedder:
         slots = 2 * keys[drawn] + halves
         stood_for = np.ones(len(drawn))
         if self._weigher and factors is not None:
-            self._weigher.add_swings(self._backend, rows, slots, factors[drawn])
+            here = self._sweep.in_place[keys[drawn]]
+            if here.any():
+                self._weigher.add_swings(self._backend, rows[:, here], slots[here], factors[drawn][here])
             weights = self._sampled_weights(keys[drawn], factors[drawn])
             rows = np.vstack([rows, *weights], dtype=np.float32)
             stood_for = weights.in_sketch
@@ -250,18 +294,22 @@ class _Embedder:
         self._drawn_rows.clear()
         self._drawn_bytes = 0
         self._levels = [join_levels(self._levels)]
-        order = np.argsort(slots, kind="stable")
-        present, starts = np.unique(slots[order], return_index=True)
+        order = np.argsort(slots // 2, kind="stable")
+        present, starts = np.unique(slots[order] // 2, return_index=True)
         routed = {}
-        for slot, indices in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
-            slot_rows = rows.take(indices, axis=1)
-            if self._sweep.in_place[slot // 2]:
-                moments = moments_of(self._backend, self._sweep.feature_map, slot_rows, self._sweep.pools)
-                self._found.add_moments([(slot, moments)])
-                slot_rows = slot_rows[:, is_to_sketch[indices]]
-            if slot_rows.size:
-                routed[slot] = slot_rows
+        for key, indices in zip(present.tolist(), np.split(order, starts[1:]), strict=True):
+            if self._sweep.in_place[key]:
+                for slot in np.unique(slots[indices]).tolist():
+                    self._take_in_place(slot, rows.take(indices[slots[indices] == slot], axis=1))
+                indices = indices[is_to_sketch[indices]]
+            if len(indices):
+                routed[key] = rows.take(indices, axis=1)
         self._samples.append(routed)
+
+    def _take_in_place(self, slot: int, lines: np.ndarray) -> None:
+        feature_map = self._sweep.feature_map
+        sampled = SampledRows.from_lines(lines, feature_map.n_inputs)
+        self._found.add_moments([(slot, sampled.moments(self._backend, feature_map, not self._sweep.pools))])
 
 
 def _sorted_by_key(factors: np.ndarray, keys: np.ndarray, n_keys: int) -> np.ndarray:

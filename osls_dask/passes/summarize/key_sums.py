@@ -10,11 +10,13 @@ import numpy as np
 from osls_dask.execution.checkpoint import KIND
 from osls_dask.lake.encoding.levels import Levels
 from osls_dask.lake.encoding.missing import Losses
+from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.drift.frequencies import Frequencies
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.lots import Lots
 from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.pooling import pooled_samples
+from osls_dask.maths.summaries.repeats import Repeats
 from osls_dask.maths.summaries.sample import Sample
 from osls_dask.maths.summaries.sketch import Sketch
 from osls_dask.maths.summaries.weighted import WeightedSums, summarize_weighted
@@ -27,11 +29,11 @@ COUNTERS = ("used", "on_gpu", "resumed", "dropped", "set_aside", "missing")
 TOTALS = ("counted", "counted_squares", "kept_missing", "masses", "sums", "swings", "lots")  # these are floats
 # The columns of `masses`: the weight in the sums, the sum of its squares, its swing, and the weight that was dropped.
 USED, SQUARES, SWING, DROPPED = range(4)
-Samples = dict[int, np.ndarray]  # for each slot, its standardised (d, n) rows in the order of the data
+Samples = dict[int, np.ndarray]  # for each key, its standardised (d, n) rows in the order of the data
 
 
 class _SumsManifest(msgspec.Struct):
-    sample_slots: list[int]
+    sample_keys: list[int]
     moments: list[tuple[int, MomentsEntry]]  # for each slot
     not_found: int
     level_texts: list[tuple[int, list[str | None]]]  # for the index of each category
@@ -62,9 +64,11 @@ class KeySums:
     samples: Samples = field(default_factory=dict)  # on their way to the task that will take their moments
     moments: dict[int, Moments] = field(default_factory=dict)  # for each slot
     sketches: dict[int, Sketch | None] = field(default_factory=dict)  # for each key, once all of its rows are in
+    repeats: dict[int, Repeats | None] = field(default_factory=dict)  # likewise
     kept: dict[int, Sample] = field(default_factory=dict)  # the rows of those sketches, if the job wants them
     levels: dict[int, LevelCounts] = field(default_factory=dict)  # for the index of each category
     frequencies: dict[int, Frequencies] = field(default_factory=dict)  # for each key, once all of its rows are in
+    row_ids: RowIds = field(default_factory=lambda: RowIds.join([]))
     gpu_failures: set[str] = field(default_factory=set)
     not_found: int = 0  # rows that were to be set aside, and that the pass could not find again
 
@@ -123,12 +127,13 @@ class KeySums:
         return replace(self, **{name: getattr(self, name)[kept] for name in ("keys", *COUNTERS, *TOTALS)})
 
     def of_slots(self, slots: range) -> Self:
-        """What belongs to these slots. A key's counts and sums go with its sample A, as do the rows of its sketch."""
+        """What belongs to these slots. A key's counts and sums go with its sample A, and its rows go with both."""
         slots_of_a = 2 * self.keys
         part = self.of_keys((slots.start <= slots_of_a) & (slots_of_a < slots.stop))
-        with_last_b = range(slots.start, slots.stop + slots.stop % 2)
-        part.samples = {slot: self.samples[slot] for slot in with_last_b if slot in self.samples}
+        keys = range(slots.start // 2, (slots.stop + 1) // 2)
+        part.samples = {key: self.samples[key] for key in keys if key in self.samples}
         part.moments = {slot: self.moments[slot] for slot in slots if slot in self.moments}
+        part.row_ids = RowIds.join([])  # they reach the driver with the counts
         first_key, last_key = (slots.start + 1) // 2, (slots.stop - 1) // 2
         part.levels = {index: counts.of_keys(first_key, last_key + 1) for index, counts in self.levels.items()}
         return part
@@ -156,7 +161,8 @@ class KeySums:
     def pack(self) -> Packed:
         """Pack it for a checkpoint."""
         arrays = {name: getattr(self, name) for name in ("keys", *COUNTERS, *TOTALS)}
-        arrays |= {f"samples/{slot}": rows for slot, rows in self.samples.items()}
+        arrays["row_ids"] = self.row_ids.codes
+        arrays |= {f"samples/{key}": rows for key, rows in self.samples.items()}
         for slot, moments in self.moments.items():
             arrays |= moments_arrays(moments, f"moments/{slot}")
         entries = [(slot, moments_entry(moments)) for slot, moments in self.moments.items()]
@@ -174,9 +180,10 @@ class KeySums:
         counters: dict[str, Any] = {name: archive.array(name).astype(np.int64) for name in ("keys", *COUNTERS)}
         totals: dict[str, Any] = {name: archive.array(name) for name in TOTALS}
         part = cls(**counters, **totals, not_found=manifest.not_found)
+        part.row_ids = RowIds(archive.array("row_ids").astype(np.int64))
         part.resumed = part.used.copy()
-        for slot in manifest.sample_slots:
-            part.samples[slot] = archive.array(f"samples/{slot}").astype(np.float32)
+        for key in manifest.sample_keys:
+            part.samples[key] = archive.array(f"samples/{key}").astype(np.float32)
         for slot, entry in manifest.moments:
             part.moments[slot] = read_moments(archive, f"moments/{slot}", entry)
         for index, texts in manifest.level_texts:
@@ -210,16 +217,23 @@ class KeySums:
         rows = int(self.used[index])
         a, b = (self.moments.get(2 * key + half) or Moments.empty(self.sums.shape[1]) for half in (0, 1))
         mass, squares, mass_swing = self.masses[index, [USED, SQUARES, SWING]].tolist()
-        if not mass:
-            return KeySummary.of_one_pass(rows, self.sums[index], (a, b), self.sketches.get(key))
-        sums = WeightedSums(rows, mass, squares, self.sums[index], mass_swing, self.swings[index])
-        return summarize_weighted(sums, (a, b), self.sketches.get(key))
+        total = self.sums[index]
+        sketch = self.sketches.get(key)
+        repeats = self.repeats.get(key)
+        if mass:
+            sums = WeightedSums(rows, mass, squares, total, mass_swing, self.swings[index])
+        elif repeats:
+            swing = b.weight * b.mean - a.weight * a.mean
+            sums = WeightedSums(rows, rows, rows, total, b.weight - a.weight, swing, are_own=False)
+        else:
+            return KeySummary.of_one_pass(rows, total, (a, b), sketch)
+        return summarize_weighted(sums.with_repeats(repeats) if repeats else sums, (a, b), sketch)
 
 
 def join_samples(parts: Sequence[Samples]) -> Samples:
-    """Put each slot's rows together, in the order of the parts."""
-    slots = sorted({slot for part in parts for slot in part})
-    return {slot: np.concatenate([part[slot] for part in parts if slot in part], axis=1) for slot in slots}
+    """Put each key's rows together, in the order of the parts."""
+    keys = sorted({key for part in parts for key in part})
+    return {key: np.concatenate([part[key] for part in parts if key in part], axis=1) for key in keys}
 
 
 def join_levels(parts: Sequence[Mapping[int, LevelCounts]]) -> dict[int, LevelCounts]:
@@ -242,9 +256,11 @@ def merge_sums(parts: Sequence[KeySums]) -> KeySums:
         merged.gpu_failures |= part.gpu_failures
         merged.add_moments(part.moments.items())
         merged.sketches |= part.sketches
+        merged.repeats |= part.repeats
         merged.kept |= part.kept
         merged.frequencies |= part.frequencies
     merged.levels = join_levels([part.levels for part in parts])
+    merged.row_ids = RowIds.join([part.row_ids for part in parts])
     merged.samples = join_samples([part.samples for part in parts])
     return merged
 

@@ -94,8 +94,16 @@ class Routing:
 
     def _shard(self, slots: range) -> Shard:
         sweep = self.sweep
-        routed_slots = frozenset(slot for slot in slots if not sweep.in_place[slot // 2])
-        return Shard(routed_slots, sweep.device, sweep.encoding.levels_by_index, sweep.pools, sweep.keeps_samples)
+        return Shard(
+            slots,
+            sweep.in_place,
+            sweep.device,
+            sweep.sampler.seed,
+            sweep.encoding.levels_by_index,
+            sweep.mean_weights,
+            sweep.pools,
+            sweep.keeps_samples,
+        )
 
 
 def _add_up(counts: sparse.csr_array, runs: Sequence[slice]) -> sparse.csr_array:

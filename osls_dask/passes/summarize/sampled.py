@@ -1,10 +1,10 @@
-"""From a slot's sampled rows to their moments and their sketch.
+"""From a key's sampled rows to their moments and their sketch.
 
 Weighted rows travel with their weights, as WEIGHT_LINES more lines below their (d, n) inputs.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.summaries.counting import effective_rows
 from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.profiles import profile_of
+from osls_dask.maths.summaries.repeats import Draws
 from osls_dask.maths.summaries.sample import Sample
 from osls_dask.maths.summaries.sketch import Sketch
 
@@ -29,38 +30,62 @@ class SampledWeights(NamedTuple):
 WEIGHT_LINES = len(SampledWeights._fields)
 
 
-def moments_of(backend: Backend, feature_map: FeatureMap, lines: np.ndarray, pools: bool) -> Moments:
-    """Take the moments of some sampled rows. Keys that are pooled keep no noise of their own."""
-    rows, weights = _split(lines, feature_map.n_inputs)
-    stood_for = weights.in_moments if weights else None
-    with one_blas_thread():
-        tally = feature_map.prototypes.tally(rows.T, stood_for) if feature_map.prototypes else None
-    moments = replace(_moments(backend, rows, stood_for), profile=profile_of(rows, stood_for), tally=tally)
-    if weights is None or pools:
-        return moments
-    return replace(moments, noise=_moments(backend, rows, weights.own * weights.in_moments))
+class SampledRows(NamedTuple):
+    """Some sampled rows of one key."""
 
+    rows: np.ndarray  # (d, n)
+    weights: SampledWeights | None  # None if every row counts once
 
-def sketch_of(halves: list[np.ndarray], n_inputs: int) -> Sketch | None:
-    """Sketch the rows of a key's samples together."""
-    if not halves:
-        return None
-    rows, weights = _split(np.vstack([half.T for half in halves]).T, n_inputs)
-    with one_blas_thread():
-        return Sketch.of(rows.T, weights.in_sketch if weights else None)
+    @classmethod
+    def from_lines(cls, lines: np.ndarray, n_inputs: int) -> Self:
+        """Take apart rows as they travel."""
+        if len(lines) == n_inputs:
+            return cls(lines, None)
+        return cls(lines[:n_inputs], SampledWeights(*lines[n_inputs:].astype(float)))
 
+    @property
+    def own_weights(self) -> np.ndarray:
+        return self.weights.own if self.weights else np.ones(self.rows.shape[1])
 
-def sample_of(halves: list[np.ndarray], n_inputs: int) -> Sample:
-    """Put the rows of a key's samples together."""
-    rows, weights = _split(np.hstack(halves), n_inputs)
-    stood_for = weights.in_sketch if weights else np.ones(rows.shape[1])
-    return Sample(np.ascontiguousarray(rows.T), stood_for / stood_for.sum())
+    def as_routed(self) -> Self:
+        """Let them stand for the key by themselves, as if no other rows had been sampled."""
+        return self._replace(weights=self.weights and self.weights._replace(in_moments=self.weights.in_sketch))
 
+    def take(self, indices: np.ndarray) -> Self:
+        """Keep some of the rows."""
+        weights = self.weights and SampledWeights(*(line[indices] for line in self.weights))
+        return type(self)(self.rows.take(indices, axis=1), weights)
 
-def _split(lines: np.ndarray, n_inputs: int) -> tuple[np.ndarray, SampledWeights | None]:
-    if len(lines) == n_inputs:
-        return lines, None
-    return lines[:n_inputs], SampledWeights(*lines[n_inputs:].astype(float))
+    def merge_copies(self, draws: Draws) -> Self:
+        """Keep one row for each draw, with the weight of all its copies."""
+        if len(draws.firsts) == len(draws.numbers):
+            return self.take(draws.firsts)
+        lines = self.weights or [self.own_weights] * WEIGHT_LINES
+        weights = SampledWeights(*(np.bincount(draws.numbers, line) for line in lines))
+        return type(self)(self.rows.take(draws.firsts, axis=1), weights)
+
+    def moments(self, backend: Backend, feature_map: FeatureMap, with_noise: bool) -> Moments:
+        """Take their moments; `with_noise`, under the squares of their weights too."""
+        rows, weights = self
+        if not rows.size:
+            return Moments.empty(feature_map.width)
+        stood_for = weights.in_moments if weights else None
+        with one_blas_thread():
+            tally = feature_map.prototypes.tally(rows.T, stood_for) if feature_map.prototypes else None
+        noise = _moments(backend, rows, weights.own * weights.in_moments) if weights and with_noise else None
+        return replace(
+            _moments(backend, rows, stood_for), profile=profile_of(rows, stood_for), tally=tally, noise=noise
+        )
+
+    def sketch(self) -> Sketch | None:
+        """Cluster them, unless they are too few."""
+        with one_blas_thread():
+            return Sketch.of(np.ascontiguousarray(self.rows.T), self.weights.in_sketch if self.weights else None)
+
+    def sample(self) -> Sample:
+        """Keep them for a job that reads the rows again."""
+        stood_for = self.weights.in_sketch if self.weights else self.own_weights
+        return Sample(np.ascontiguousarray(self.rows.T), stood_for / stood_for.sum())
 
 
 def _moments(backend: Backend, rows: np.ndarray, weights: np.ndarray | None) -> Moments:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from osls_dask.lake.batch import Wanted
 from osls_dask.lake.encoding.column import Column, count_values
 from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.piece import Piece
+from osls_dask.lake.row_ids import SAMPLED, RowIds
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.summaries.lots import LOTS
 from osls_dask.options import PassOptions
@@ -27,7 +28,7 @@ from osls_dask.passes.costs import embedding_seconds
 from osls_dask.passes.sampler import Sampler
 from osls_dask.passes.set_aside import SetAside
 from osls_dask.passes.summarize.dealing import Deal
-from osls_dask.passes.summarize.embed import Sweep, embed_chunk
+from osls_dask.passes.summarize.embed import Identifying, Sweep, embed_chunk
 from osls_dask.passes.summarize.key_sums import KeySums, merge_counts, merge_sums
 from osls_dask.passes.summarize.plan import Plan
 from osls_dask.passes.summarize.routing import NextStage, Routing
@@ -53,6 +54,7 @@ class SummaryRequest:
     means_only: bool = False  # if so, no rows are sampled
     pools: bool = False  # if so, the keys share their covariances
     keeps_samples: bool = False  # if so, each key's record holds the rows that were sketched
+    identifies: bool = False  # if so, it samples the rows' identities
     verb: str = "Reading"  # begins the title of its progress bar
 
     def plan(self) -> Plan:
@@ -76,14 +78,22 @@ class SummaryRequest:
         return min(max(float(worthwhile), LIGHT_BYTES * sizes.threads), sizes.held_bytes)
 
 
-def summarize_keys(request: SummaryRequest) -> tuple[list[KeyRecord], list[notices.Notice]]:
-    """Bring a record of each key to the driver, in the census's order. Returns the pass's warnings too."""
-    shards_by_sweep, warnings = _run_sweeps(request, next_stage=None)
-    records = [record for shards in shards_by_sweep for record in merge_sums(shards).records()]
-    return pool_records(records) if request.pools else records, warnings
+class Summarized(NamedTuple):
+    """What the passes of a request gave."""
+
+    items: list[Any]  # for each key, in the census's order: its record, or what a further stage made of that
+    warnings: list[notices.Notice]
+    row_ids: RowIds
 
 
-def summarize_groups(request: SummaryRequest) -> tuple[list[KeyRecord], list[notices.Notice]]:
+def summarize_keys(request: SummaryRequest) -> Summarized:
+    """Bring a record of each key to the driver."""
+    found = _run_sweeps(request, next_stage=None)
+    records = [record for shards in found.items for record in merge_sums(shards).records()]
+    return found._replace(items=pool_records(records) if request.pools else records)
+
+
+def summarize_groups(request: SummaryRequest) -> Summarized:
     """As `summarize_keys`, but each record is made compact on its worker, so the driver holds no whole covariance."""
 
     def start(record_lists: dict[int, Pending]) -> list[Pending]:
@@ -99,13 +109,14 @@ def _compact(inputs: Sequence[list[KeyRecord]]) -> list[KeyRecord]:
         return [record.compact() for record in records]
 
 
-def summarize_then(request: SummaryRequest, next_stage: NextStage) -> tuple[list[Any], list[notices.Notice]]:
+def summarize_then(request: SummaryRequest, next_stage: NextStage) -> Summarized:
     """Hand the keys' records to a further stage on the workers, and bring only that stage's items to the driver."""
-    shards_by_sweep, warnings = _run_sweeps(request, next_stage)
-    return [item for shards in shards_by_sweep for shard in shards for item in shard], warnings
+    found = _run_sweeps(request, next_stage)
+    return found._replace(items=[item for shards in found.items for shard in shards for item in shard])
 
 
-def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> tuple[list[list[Any]], list[notices.Notice]]:
+def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> Summarized:
+    """The items are still in their shards, and those in their sweeps."""
     plan = request.plan()
     shards_by_sweep = []
     counts = []
@@ -121,7 +132,7 @@ def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> tuple[
         warnings.append(notices.SOURCE_CHANGED_BETWEEN_PASSES)
     if total.gpu_failures:
         warnings.append(notices.gpu_failed(total.gpu_failures))
-    return shards_by_sweep, warnings
+    return Summarized(shards_by_sweep, warnings, total.row_ids)
 
 
 def declare_sweep(
@@ -149,12 +160,14 @@ def declare_sweep(
         mean_weights=census.mean_weights[keys] if census.is_weighted else None,
         deal=None if census.lots is None else Deal(starts, census.lots[:, keys][holders]),
         keeps_samples=request.keeps_samples,
+        identifying=Identifying(data.places, SAMPLED / census.totals.sum()) if request.identifies else None,
     )
     # max_missing is a limit on all rows together, so only a sweep that has them all can apply it.
     max_missing = request.options.max_missing if is_only_sweep else None
     check = partial(_check_counts, data.role, counts.sum(axis=0), request.encoding.columns, max_missing)
     # A fit designs its map after its checkpoint is opened, and another processor may round that map differently.
-    stage = f"sums{census.portion}-{keys[0]}-{fingerprint_of(request.encoding, request.feature_map)[:16]}"
+    fingerprint = fingerprint_of(request.encoding, request.feature_map)[:16]
+    stage = f"sums{'-ids' * request.identifies}{census.portion}-{keys[0]}-{fingerprint}"
     which = "" if is_only_sweep else f" ({number + 1} of {len(plan.sweeps)})"
     row_pass = RowPass(
         name=f"read-{data.role}",

@@ -93,7 +93,7 @@ def test_text_keys_compare_as_numbers_and_dates(model, tmp_path):
         (tmp_path / f"month={month}" / "day=2026-03-01").mkdir(parents=True)
         ROWS.to_parquet(tmp_path / f"month={month}" / "day=2026-03-01" / "part.parquet")
     for text, files in {"month < 10": 2, "month = '02'": 1, "month = 2 AND day >= DATE '2026-02-15'": 1}.items():
-        assert summary_of(model, tmp_path, where=text).count == 1000 * files
+        assert summary_of(model, tmp_path, where=text).rows == 1000 * files
 
 
 def test_summaries_of_two_conditions_merge_and_those_of_one_do_not(model, path, tmp_path):

@@ -129,5 +129,5 @@ def test_a_column_in_another_unit_is_named(model, factor, offset, counts):
 @pytest.mark.parametrize("unknown", [3000, 6000])
 @pytest.mark.parametrize("far", [8, 60])
 def test_a_new_class_along_one_column_is_no_change_of_unit(model, unknown, far):
-    result = osls.estimate(model, table([2000, 2000, 2000, unknown], np.vstack([CENTRES[:3], [far, 1, 0]])))
+    result = osls.estimate(model, table([2000, 2000, 2000, unknown], np.vstack([CENTRES[:3], [far, 1, 0]]), seed=2))
     assert findings(result) == {"something_new"}

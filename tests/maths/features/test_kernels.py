@@ -9,7 +9,7 @@ import osls_dask as osls
 from osls_dask.options import KERNELS, WEIGHTINGS
 from tests import oracle
 
-RAW, CLASSES = oracle.draw([1000] * 3)
+RAW, CLASSES = oracle.draw([1800] * 3)
 ROWS = oracle.standardised(RAW)
 NEW = oracle.standardised(oracle.draw([40] * 3, 1)[0], like=RAW)
 
@@ -84,7 +84,8 @@ def test_more_classes_than_features_is_said():
 def unit(*arrays):
     """So that standardising changes nothing."""
     pooled = np.vstack(arrays)
-    return [(array - np.quantile(pooled, 0.5, axis=0, method="lower")) / pooled.std(axis=0) for array in arrays]
+    middle = np.sort(pooled, axis=0)[(len(pooled) - 1) // 2 - 2 :][:5].mean(axis=0)
+    return [(array - middle) / pooled.std(axis=0) for array in arrays]
 
 
 A, B = unit(oracle.draw([500, 300, 200])[0], oracle.draw([100, 300, 600], 1)[0])

@@ -1,0 +1,108 @@
+"""Which sampled rows are copies of one *draw*, and which of the samples A and B each draw belongs to.
+
+Cross-fitting needs the noise of sample A to be independent of the other rows, so copies must stay together, and count
+as one weighted row. But equal rows may be separate draws: discrete columns coincide by chance, and a default value can
+fill a large part of a table. Those must be divided between the samples like any other rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from osls_dask.maths.summaries.hashing import scramble
+
+# Equal rows may be separate draws if columns that were independent would give so many of the distinct rows that value.
+CHANCE = 0.05
+# So are those of a default value, which stands out: it is this many times as frequent as the value of this rank.
+HEAP = 10
+SEVERAL = 4
+CELLS = 2**13  # to a standardised unit. They are so wide that another rounding of a row seldom moves it to the next
+
+
+class Draws(NamedTuple):
+    """The k draws behind n rows. Neither they nor their order depend on the order of the rows."""
+
+    numbers: np.ndarray  # (n,): the draw of each row
+    firsts: np.ndarray  # (k,): the first row of each draw
+    halves: np.ndarray  # (k,): 0 for sample A and 1 for sample B
+
+    @property
+    def copied_part(self) -> float:
+        """The part of the rows that have a copy."""
+        return float((np.bincount(self.numbers)[self.numbers] > 1).mean())
+
+
+class Repeats(NamedTuple):
+    """What the copies in a key's sample say of all its rows."""
+
+    design_effect: float  # the factor by which they raise the variance of its mean
+    reach: float  # the rows that are sampled or are copies of sampled ones, for each sampled row
+
+
+def find_draws(rows: np.ndarray, seed: int) -> Draws:
+    """Group (d, n) standardised rows into draws."""
+    rng = np.random.default_rng(seed)
+    projections = np.zeros(rows.shape[1])
+    for line, step in zip(rows, rng.normal(size=len(rows)) / len(rows) ** 0.5, strict=True):
+        projections += step * line  # BLAS would round equal rows differently
+    order = np.argsort(projections, kind="stable")
+    ordered = projections[order]
+    _, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    sizes = counts if counts.max() == 1 else _rows_to_a_draw(rows[:, order[starts]], counts)
+    is_first = _places_in_runs(ordered) % np.repeat(sizes, counts) == 0
+    numbers = np.empty_like(order)
+    numbers[order] = np.cumsum(is_first) - 1
+    cells = np.floor(ordered[is_first] * CELLS).astype(np.int64)
+    hashes = scramble(scramble(cells + rng.integers(2**62)) + _places_in_runs(cells).astype(np.uint64))
+    return Draws(numbers, order[is_first], (hashes >> np.uint64(63)).astype(int))
+
+
+def distinct_rows(rows: np.ndarray, keys: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Find the draws of (n, d) standardised rows within each of their (n,) keys.
+
+    Returns the first row of each draw, in a random order that that of the rows has no part in; and of each row's draw.
+    """
+    firsts = []
+    own_firsts = np.empty(len(rows), int)
+    for key in np.unique(keys):
+        members = np.flatnonzero(keys == key)
+        draws = find_draws(np.ascontiguousarray(rows[members].T), seed)
+        firsts.append(members[draws.firsts])
+        own_firsts[members] = firsts[-1][draws.numbers]
+    return np.random.default_rng(seed).permutation(np.concatenate(firsts)), own_firsts
+
+
+def measure_repeats(draws: Draws, weights: np.ndarray, all_rows: int) -> Repeats | None:
+    """Judge all of a key's rows by a sample of them with these (n,) weights. None if it has no copies.
+
+    A pair of copies is sampled with the square of the rate, and a row with the rate itself.
+    """
+    sampled_rows = len(draws.numbers)
+    if len(draws.firsts) == sampled_rows:
+        return None
+    inverse_rate = max(all_rows / sampled_rows, 1)
+    in_sample = (np.bincount(draws.numbers, weights) ** 2).sum() / (weights**2).sum()
+    return Repeats(float(1 + (in_sample - 1) * inverse_rate), 1 + draws.copied_part * (inverse_rate - 1))
+
+
+def _rows_to_a_draw(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For (d, k) distinct rows with (k,) counts: the whole count of copies, and else their usual count.
+
+    So a table that was doubled has the same draws as before, whatever its columns are.
+    """
+    expected = np.full(len(counts), float(len(counts)))
+    for line in distinct:
+        _, places, frequencies = np.unique(line, return_inverse=True, return_counts=True)
+        expected *= frequencies[places] / len(counts)
+        if expected.max() < CHANCE:
+            break
+    are_copies = expected < CHANCE
+    ranked = np.sort(counts[are_copies] if are_copies.any() else [1])[::-1]
+    # Separate draws with several different counts have no common divisor.
+    usual = max(ranked[len(ranked) // 2], np.gcd.reduce(counts) if len(np.unique(counts)) > SEVERAL else 1)
+    return np.where(are_copies & (counts <= HEAP * ranked[:HEAP][-1]), counts, usual)
+
+
+def _places_in_runs(ordered: np.ndarray) -> np.ndarray:
+    """For each of some sorted values, how many equal ones come before it."""
+    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
