@@ -47,9 +47,9 @@ def fit(source: Any, label: ColumnName, *, client: "Client | None" = None, **opt
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `columns`, `categorical`, `missing`, `na_values`, `kernel`, `n_features`, `bandwidth`, `degree`, `coef0`,
-        `classifier`, `score_columns`, `batch`, `like`, `seed`, `where`, `weight`, `decimal`, `covariance_rows`,
-        `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `osls fit`.
+        `columns`, `exclude`, `categorical`, `missing`, `na_values`, `kernel`, `n_features`, `bandwidth`, `degree`,
+        `coef0`, `classifier`, `score_columns`, `batch`, `like`, `seed`, `where`, `weight`, `decimal`,
+        `covariance_rows`, `max_missing`, `device`, `checkpoint` and `chunk_rows`, as for `osls fit`.
 
     Raises
     ------
@@ -229,9 +229,9 @@ def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> fl
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `columns`, `kernel`, `n_features` (here 4096), `bandwidth` (here the median distance between rows), `degree`,
-        `coef0`, `categorical`, `missing`, `na_values`, `where`, `weight`, `decimal`, `seed`, `max_missing`, `device`,
-        `checkpoint` and `chunk_rows`, as for `fit`. `where` and `weight` apply to both data sets.
+        `columns`, `exclude`, `kernel`, `n_features` (here 4096), `bandwidth` (here the median distance between rows),
+        `degree`, `coef0`, `categorical`, `missing`, `na_values`, `where`, `weight`, `decimal`, `seed`, `max_missing`,
+        `device`, `checkpoint` and `chunk_rows`, as for `fit`. `where` and `weight` apply to both data sets.
 
     Raises
     ------

@@ -66,6 +66,7 @@ class Quantifier(BaseEstimator):
         self,
         *,
         columns: str | Sequence[str] | None = FitOptions.columns,
+        exclude: str | Sequence[str] | None = FitOptions.exclude,
         categorical: str | Sequence[str] | None = FitOptions.categorical,
         missing: str = FitOptions.missing,
         na_values: float | str | Sequence[float | str] | None = FitOptions.na_values,
@@ -98,6 +99,7 @@ class Quantifier(BaseEstimator):
         decimal: str = EstimateOptions.decimal,
     ) -> None:
         self.columns = columns
+        self.exclude = exclude
         self.categorical = categorical
         self.missing = missing
         self.na_values = na_values

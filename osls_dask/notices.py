@@ -46,12 +46,13 @@ def lasting(warnings: Iterable[Notice]) -> list[Notice]:
 
 
 def id_or_time_columns(looks: Mapping[str, str]) -> Notice:
-    """Some default columns look like ids or times. `looks` says which each one looks like."""
+    """Some columns were left out for looking like ids or times. `looks` says which each one looks like."""
     findings = "; ".join(f"{name!r} looks like {look}" for name, look in list(looks.items())[:12])
     return Notice(
         ID_OR_TIME_COLUMN,
-        f"Of the columns chosen by default, {findings}. New values of such a column make a target read as unknown. "
-        "Fit again with columns (--columns) set to the real features.",
+        f"These columns are not used as features, since their new values would make any target unknown: {findings}. "
+        "To use one, name the features in columns (--columns). To leave it out without this warning, name it in "
+        "exclude (--exclude).",
     )
 
 
@@ -65,8 +66,8 @@ def columns_left_out(reasons: Mapping[str, str], members: Sequence[str], suggest
     return Notice(
         COLUMNS_LEFT_OUT,
         f"These columns are not used as features, so rows that are new only in them go unseen: {findings}. To use "
-        f"text, name it in categorical{auto}.{structs} To leave them out without this warning, name the features "
-        "in columns (--columns).",
+        f"text, name it in categorical{auto}.{structs} To leave them out without this warning, name them in "
+        "exclude (--exclude).",
     )
 
 

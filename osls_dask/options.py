@@ -216,7 +216,7 @@ class PassOptions(Options):
 
     def settings(self) -> dict[str, Any]:
         """What a model or a result records: the options that can change the answer. Columns and parents are apart."""
-        left_out = ("columns", "like", "device", "checkpoint", "chunk_rows", "roll_up", "overwrite")
+        left_out = ("columns", "exclude", "like", "device", "checkpoint", "chunk_rows", "roll_up", "overwrite")
         values = {name: value for name, value in self.values().items() if name not in left_out}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
@@ -227,9 +227,12 @@ class KernelOptions(PassOptions):
 
     columns: tuple[str, ...] | None = option(
         None,
-        "The feature columns, with body.a for a struct's member. By default, the numeric ones but the label and keys.",
+        "The feature columns, with body.a for a struct's member. By default, the numeric ones but ids and the label.",
         str,
         NAME_LIST,
+    )
+    exclude: tuple[str, ...] | None = option(
+        None, "Columns that are no features. The rest are chosen as by default.", str, NAME_LIST
     )
     categorical: tuple[str, ...] | Literal["auto"] | None = option(
         None,
@@ -255,6 +258,7 @@ class KernelOptions(PassOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._column_names("columns")
+        self._column_names("exclude", least=0)
         if not (isinstance(self.categorical, str) and self.categorical == "auto"):
             self._column_names("categorical", least=0)
         self._choice("missing", MISSING_RULES)

@@ -73,7 +73,7 @@ def _shared_features(runner: Runner, first: Dataset, second: Dataset, options: K
     shared = [name for name, match in zip(ours.features, matches, strict=True) if match in theirs.features]
     if not shared:
         raise InputError("The two data sets have no numeric column in common. Give their columns the same names.")
-    return Choice(sorted(shared), [name for name in ours.categories if name in shared])
+    return Choice(sorted(shared), [name for name in ours.categories if name in shared], vectors=ours.vectors)
 
 
 def _pilot_rows(runner: Runner, data: Dataset, layout: Layout, options: KernelOptions) -> np.ndarray:

@@ -16,6 +16,7 @@ from osls_dask.lake.encoding.members import paths_of, with_members
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.encoding.names import folded, stored_name
 from osls_dask.lake.encoding.numbers import NumberColumn
+from osls_dask.lake.encoding.text import is_text
 from osls_dask.lake.encoding.times import Period, first_zone, is_file
 from osls_dask.lake.identity import FilteredInput, Input, TableInput, sha256_of
 from osls_dask.lake.piece import Piece
@@ -148,6 +149,13 @@ class Dataset:
         """Whether some file must be read to learn its rows' values of a label, or of a name in `by`."""
         return any(map(self._column_types, with_period_columns([name])))
 
+    def may_be_text(self, name: str) -> bool:
+        """Whether every file has a name, and some file has it as text or as a partition key."""
+        types = self._column_types(name)
+        lacking = [self.partition_keys[origin] for origin in self.schemas if origin not in types]
+        are_keys = all(stored_name(name, (), keys) in keys for keys in lacking)
+        return are_keys and (bool(lacking) or any(map(is_text, types.values())))
+
     def check_label(self, label: str) -> None:
         """Refuse a label that some file lacks, or holds in a type that cannot name classes."""
         for origin, data_type in self._types_of(label, "label").items():
@@ -165,6 +173,15 @@ class Dataset:
                     period.check_type(data_type, origin)
             elif self.pieces[0].uri is None:
                 raise InputError(f"The {self.role} is in memory, so {name} has no files to name. Group by a column.")
+
+    def check_excluded(self, exclude: Sequence[str]) -> None:
+        """Refuse a name in `exclude` that no file has, since the column that was meant would be a feature."""
+        lacking = [name for name in exclude if not self._has(name)]
+        if lacking:
+            names = next(iter(self.schemas.values())).names
+            raise InputError(
+                f"The {self.role} has no column {listing(lacking)}. Set exclude (--exclude) to any of {listing(names)}."
+            )
 
     def check_kept(self, keep: Sequence[str]) -> None:
         """Refuse a name in `keep` that some file lacks."""

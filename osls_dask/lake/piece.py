@@ -17,8 +17,9 @@ from osls_dask.errors import InputError
 from osls_dask.lake.batch import Batch, Keying, Wanted
 from osls_dask.lake.encoding.categories import CategoryColumn
 from osls_dask.lake.encoding.column import Column
+from osls_dask.lake.encoding.dates import read_times
 from osls_dask.lake.encoding.groups import GroupValue, code_group_values, combine
-from osls_dask.lake.encoding.labels import Coded, class_of, code_labels
+from osls_dask.lake.encoding.labels import Coded, as_label, class_of, code_labels
 from osls_dask.lake.encoding.lists import row_lengths
 from osls_dask.lake.encoding.na_values import NO_NA_VALUES, NaValues
 from osls_dask.lake.encoding.names import stored_name
@@ -39,10 +40,11 @@ class Piece(ABC):
 
     first_row: int  # rows are numbered through the whole data set, and a row's number fixes whether it is sampled
     rows: int  # selected or not
-    # These three say how the rows are taken. A reader leaves them alone, and `open_dataset` sets them.
+    # These four say how the rows are taken. A reader leaves them alone, and `open_dataset` sets them.
     na_values: NaValues = field(default=NO_NA_VALUES, kw_only=True)  # of its features and its labels
     selection: Selection = field(default=EVERY_ROW, kw_only=True)
     zones: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)  # of each period in `by`
+    date_formats: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)  # unless they are ISO
     is_head: bool = field(default=False, kw_only=True)  # if so, what it points to goes on beyond its `rows`
 
     @property
@@ -80,12 +82,12 @@ class Piece(ABC):
     def group_value(self, name: str) -> GroupValue:
         """The one value that all of its rows have for a name in `by` that no column gives."""
         if self._has_key(name):
-            return self.partition_value(name)
+            return as_label(self.partition_value(name))
         if is_file(name):
             return self.uri
         period = Period.of(name)
         assert period
-        codes, values = period.code(pa.array([self.partition_value(period.column)], pa.string()), None, self.origin)
+        codes, values = period.code(self._times(period.column, Arrays(1, [], {})), None, self.origin)
         return values[codes[0]]
 
     def narrowed(self, features: Sequence[str], others: Sequence[str]) -> "Piece":
@@ -107,7 +109,8 @@ class Piece(ABC):
             if not self.selection:
                 yield arrays
                 continue
-            columns = {name: self._column(name, arrays) for name in names}
+            times = self.selection.where.time_names if self.selection.where else ()
+            columns = {name: (self._times if name in times else self.column)(name, arrays) for name in names}
             selected = np.ones(arrays.rows, bool) if arrays.selected is None else arrays.selected
             selected, weights = self.selection.apply(columns, selected, self.origin, self.na_values)
             yield arrays._replace(selected=selected, weights=weights)
@@ -129,12 +132,18 @@ class Piece(ABC):
                 categories={column: array for column, array in features if isinstance(column, CategoryColumn)},
                 codes=codes,
                 keys=keys,
-                kept={name: self._column(name, arrays) for name in wanted.keep},
+                kept={name: self.column(name, arrays) for name in wanted.keep},
                 selected=arrays.selected,
                 weights=arrays.weights,
             )
             yield from read.cut(wanted.batch_rows)
             first_row += arrays.rows
+
+    def column(self, name: str, arrays: Arrays) -> pa.Array:
+        """One of the other names that some rows were read with, whether a column or a partition key gives it."""
+        if name in arrays.others:
+            return arrays.others[name]
+        return pa.repeat(pa.scalar(self.partition_value(name), pa.string()), arrays.rows)
 
     def list_length(self, name: str) -> int | None:
         """The length of the first list in a column that is not null or empty."""
@@ -170,7 +179,7 @@ class Piece(ABC):
         if keying in arrays.others:
             codes, labels = code_labels(_where_selected(arrays, keying), keying, self.origin)
         else:
-            codes, labels = Coded(zeros, [self.partition_value(keying)])
+            codes, labels = Coded(zeros, [as_label(self.partition_value(keying))])
         return Coded(codes, [class_of(label, self.na_values) for label in labels])
 
     def _code_group(self, name: str, arrays: Arrays, zeros: np.ndarray) -> Coded:
@@ -178,16 +187,15 @@ class Piece(ABC):
             return code_group_values(_where_selected(arrays, name), name, self.origin)
         period = Period.of(name)
         if period and period.column in arrays.others and not self._has_key(name):
-            return period.code(_where_selected(arrays, period.column), self.zones.get(name), self.origin)
+            selected = arrays._replace(others={period.column: _where_selected(arrays, period.column)})
+            return period.code(self._times(period.column, selected), self.zones.get(name), self.origin)
         return Coded(zeros, [self.group_value(name)])
+
+    def _times(self, name: str, arrays: Arrays) -> pa.Array:
+        return read_times(self.column(name, arrays), self.date_formats.get(name), name, self.origin)
 
     def _has_key(self, name: str) -> bool:
         return stored_name(name, (), self.partition_values) in self.partition_values
-
-    def _column(self, name: str, arrays: Arrays) -> pa.Array:
-        if name in arrays.others:
-            return arrays.others[name]
-        return pa.repeat(pa.scalar(self.partition_value(name), pa.string()), arrays.rows)
 
 
 @dataclass(frozen=True)
@@ -203,16 +211,15 @@ class LazyPiece(Piece):
 
     def converter_as_taken(self) -> Callable[[Any], Piece]:
         """The `converter`, whose piece is then taken as this one is."""
-        return partial(_convert, self.converter(), self.na_values, self.selection, self.zones)
+        taken = {name: getattr(self, name) for name in ("na_values", "selection", "zones", "date_formats")}
+        return partial(_convert, self.converter(), taken)
 
     def read_arrays(self, features: Sequence[str], others: Sequence[str], batch_rows: int) -> Iterator[Arrays]:
         raise TypeError("a lazy piece is read by the task that computes it")
 
 
-def _convert(
-    convert: Callable[[Any], Piece], na_values: NaValues, selection: Selection, zones: Mapping[str, str], value: Any
-) -> Piece:
-    return replace(convert(value), na_values=na_values, selection=selection, zones=zones)
+def _convert(convert: Callable[[Any], Piece], taken: Mapping[str, Any], value: Any) -> Piece:
+    return replace(convert(value), **taken)
 
 
 def piece_rows(pieces: Sequence[Piece]) -> np.ndarray:

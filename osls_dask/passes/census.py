@@ -16,7 +16,7 @@ from osls_dask.execution.executor import Chunk, Executor, RowPass
 from osls_dask.lake.batch import Key, Keying, Wanted, key_names
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.groups import check_group_count, meaning_of, sorted_groups
-from osls_dask.lake.encoding.labels import check_labels, class_of
+from osls_dask.lake.encoding.labels import as_label, check_labels, class_of
 from osls_dask.lake.piece import Piece, piece_rows
 from osls_dask.lake.selection.selection import check_mean_weights
 from osls_dask.options import MAX_CLASSES
@@ -163,7 +163,7 @@ def _counts_from_paths(data: Dataset, keying: Keying) -> _Counts:
     keys: list[Key] = []
     for piece in data.pieces:
         if isinstance(keying, str):
-            keys.append(class_of(piece.partition_value(keying), piece.na_values))
+            keys.append(class_of(as_label(piece.partition_value(keying)), piece.na_values))
         else:
             keys.append(tuple(piece.group_value(name) for name in keying))
     return _Counts(

@@ -75,12 +75,13 @@ class BlockEntry(Struct):
     kind: str
 
 
-class EncodingEntry(Struct):
+class EncodingEntry(Struct, omit_defaults=True):
     """What a model's encoding has besides its centres and scales, by the columns' names."""
 
     squeezes: dict[str, Squeeze]
     levels: dict[str, Levels]
     flagged: tuple[str, ...]
+    normal_levels: bool = False  # from format 3 on: whether a level is hashed in the normal form of its text
 
 
 class Manifest(Struct, kw_only=True):

@@ -19,7 +19,7 @@ from osls_dask.cli.output import Delivery, ResultFormat
 from osls_dask.lake.storage.location import Location
 from tests import oracle
 
-ESCAPES = ["\x1b]0;title\x07", "a\x9b2J\rb", "猫\n"]
+ESCAPES = ["\x1b]0;title\x07", "a\x9b2J\rb", "猫\n猫"]
 SMALL = {"n_features": 64, "classifier": "none"}
 
 
@@ -80,7 +80,7 @@ def test_csv_spells_escapes_out_on_a_terminal_but_not_in_the_file(result, tmp_pa
         Delivery(ResultFormat.csv, [str(tmp_path / "r.csv")]).deliver(result)
         lines = [screen.readline().decode().removesuffix("\r\n") for _ in range(4)]
     assert all(line.isprintable() for line in lines)
-    assert [row[2] for row in csv.reader(lines)] == ["label", r"\x1b]0;title\x07", r"a\x9b2J\rb", r"猫\n"]
+    assert [row[2] for row in csv.reader(lines)] == ["label", r"\x1b]0;title\x07", r"a\x9b2J\rb", r"猫\n猫"]
     assert pd.read_csv(tmp_path / "r.csv").label[:3].tolist() == ESCAPES
 
 

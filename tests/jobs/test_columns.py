@@ -180,3 +180,31 @@ def test_rows_that_are_set_aside_still_count_towards_a_class(count, warns):
     source = pd.DataFrame({"embedding": list(rows), "label": classes})
     result = osls.estimate(osls.fit(source, "label", n_features=64, classifier="none"), source)
     assert ("few-class-rows" in oracle.codes(result)) == warns
+
+
+def test_ids_times_and_empty_columns_are_left_out_unless_they_are_named():
+    few = np.where(ROWS < 3, 1.5, np.nan)
+    source = SOURCE.assign(event_id=ROWS, created=1.7e9 + 60.0 * ROWS, humidity=np.nan, few=few)
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        model = osls.fit(source, "label", n_features=64, classifier="none")
+    said = " ".join(str(warning.message) for warning in caught)
+    assert model.columns == [*"abc"]
+    assert all(text in said for text in ("'event_id' looks like a row id", "'created' looks", "'humidity' (empty)"))
+    assert osls.fit(source, "label", columns=["a", "event_id"], n_features=64).columns == ["a", "event_id"]
+
+
+def test_a_column_that_is_empty_only_at_the_start_of_its_files_is_a_feature(tmp_path, monkeypatch):
+    monkeypatch.setattr("osls_dask.passes.survey.READ_NUMBERS", 0)
+    monkeypatch.setattr("osls_dask.passes.survey.LEAST_SAMPLED_ROWS", 50)
+    SOURCE.assign(c=SOURCE.c.mask(len(ROWS) - 20 > ROWS)).to_parquet(tmp_path / "t.parquet")
+    assert osls.fit(tmp_path, "label", n_features=64, classifier="none").columns == [*"abc"]
+
+
+def test_exclude():
+    model = osls.fit(SOURCE.assign(event_id=ROWS, note="x"), "label", exclude=["B", "event_id", "note"], n_features=64)
+    assert (model.columns, model._describe()["warnings"]) == (["a", "c"], [])
+    for options, cause in [({}, "has no column 'd'"), ({"columns": ["a", "b"], "exclude": "b"}, "'b' is in exclude")]:
+        with pytest.raises(osls.InputError, match=cause):
+            osls.fit(SOURCE, "label", **{"exclude": "d"} | options)
+    with pytest.raises(osls.InputError, match="'a' is in exclude"):
+        osls.fit(SOURCE, "label", like=model, exclude="a")

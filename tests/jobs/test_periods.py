@@ -74,7 +74,7 @@ def test_partition_keys_and_files_make_groups(model, tmp_path):
     ("by", "message"),
     [
         ("day(a)", "has no day"),
-        ("day(written)", "no date in the order"),
+        ("day(written)", "no row shows whether the day or the month"),
         ("file()", "in memory"),
         ("day(x)", "'x' is neither"),
     ],

@@ -54,7 +54,7 @@ def test_one_bad_file_is_named(tmp_path, second, message):
         (SOURCE, {"columns": ["a", "z"]}, "no column 'z'"),
         (SOURCE, {"columns": ["a", "label"]}, "cannot also be a feature"),
         (SOURCE.assign(label=None), {}, "null in every row"),
-        (SOURCE.assign(b=np.nan), {"max_missing": 1, "missing": "drop"}, r"'b' in 150"),
+        (SOURCE.assign(b=np.nan), {"max_missing": 1, "missing": "drop", "columns": [*"abc"]}, r"'b' in 150"),
         (
             SOURCE.assign(b=SOURCE.b.where(SOURCE.label != "bee")),
             {"max_missing": 1, "missing": "drop"},

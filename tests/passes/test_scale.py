@@ -69,7 +69,7 @@ def test_summaries_that_cannot_fit_are_refused(client):
     with pytest.raises(
         osls.InputError, match=r"of 200 classes or groups at n_features=2048 need 6\.\d+ GB.*Lower n_features"
     ):
-        osls.fit(source, "label", n_features=2048, bandwidth=1, client=client)
+        osls.fit(source, "label", columns="a", n_features=2048, bandwidth=1, client=client)
 
 
 def test_the_footers_of_many_files_are_read_on_the_workers(model, client, tmp_path):

@@ -10,15 +10,18 @@ from osls_dask import notices
 from osls_dask.errors import DASK_MAKES_TEXT, InputError, listing
 from osls_dask.execution.runner import Runner
 from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.encoding.ids import find_ids_and_times
 from osls_dask.lake.encoding.kinds import category_column, is_numeric, numeric_column
 from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.looks import Impression, Look
 from osls_dask.lake.encoding.members import has_members, with_members
 from osls_dask.lake.encoding.names import stored_names
+from osls_dask.lake.encoding.numbers import is_number
 from osls_dask.lake.encoding.schemas import check_columns, columns_that_are, feature_types
 from osls_dask.lake.encoding.text import is_text
+from osls_dask.maths.summaries.sketch import LEAST_ROWS
 from osls_dask.options import KernelOptions
-from osls_dask.passes.survey import find_strays, measure_length, survey_texts
+from osls_dask.passes.survey import find_empty, find_strays, measure_length, survey_numbers, survey_texts
 
 
 class Choice(NamedTuple):
@@ -27,6 +30,7 @@ class Choice(NamedTuple):
     features: Sequence[str]
     categories: Sequence[str]  # those among them that were named so, or found to be
     warnings: Sequence[notices.Notice] = ()
+    vectors: Sequence[str] = ()  # those that were found to be vectors as text
 
 
 def named_features(options: KernelOptions) -> Choice:
@@ -38,8 +42,8 @@ def named_features(options: KernelOptions) -> Choice:
 
 def default_features(runner: Runner, data: Dataset, left_out: Collection[str], options: KernelOptions) -> Choice:
     """Take the numeric columns and the categories that were asked for, in the order of the data."""
-    if options.weight is not None:
-        left_out = [*left_out, options.weight]
+    data.check_excluded(options.exclude or ())
+    left_out = [*left_out, *(options.exclude or ()), *([] if options.weight is None else [options.weight])]
     left_out = {spelling for name in left_out for spelling in data.stored_names(name)}
     candidates = columns_that_are(lambda _: True, data.schemas, left_out)
     categories = stored_names(options.named_categories, candidates)
@@ -50,19 +54,26 @@ def default_features(runner: Runner, data: Dataset, left_out: Collection[str], o
     impressions = survey_texts(runner, data, [name for name in texts if _is_in_every_file(data, name)])
     if options.categorical == "auto":
         categories = [name for name, one in impressions.items() if one.look is Look.LEVELS]
-    features = numeric
-    if categories:
+    vectors = [name for name, one in impressions.items() if one.look is Look.VECTORS]
+    judged = [name for name in numeric if name not in categories and _is_in_every_file(data, name)]
+    ids_and_times, empty = _find_unfit(runner, data, judged)
+    features = [name for name in numeric if name not in ids_and_times and name not in empty]
+    if categories or vectors:
         places = {name: place for place, name in enumerate(candidates)}
-        features = sorted(dict.fromkeys([*numeric, *categories]), key=lambda name: places.get(name, len(places)))
-    passed_over = [name for name in others if name not in categories]
+        features = sorted(
+            dict.fromkeys([*features, *vectors, *categories]), key=lambda name: places.get(name, len(places))
+        )
+    passed_over = [name for name in [*others, *empty] if name not in features]
+    impressions |= dict.fromkeys(empty, Impression(Look.EMPTY, False, None))
     warnings = _about_passed_over(data, passed_over, impressions, options.categorical == "auto")
+    warnings += [notices.id_or_time_columns(ids_and_times)] if ids_and_times else []
     if not features:
         advice = "".join(f" {warning.message}" for warning in warnings)
         raise InputError(
             "There is no numeric column to use as a feature. Store the features as numbers; or, to use score_columns "
             f"(--score-columns) alone, set kernel to 'none' (--kernel none).{advice}"
         )
-    return Choice(features, categories, warnings)
+    return Choice(features, categories, warnings, vectors)
 
 
 def choose_layout(
@@ -70,13 +81,14 @@ def choose_layout(
 ) -> tuple[Layout, list[notices.Notice]]:
     """Find the kind of each column, and check that every file has it as such. Returns all the warnings too."""
     names = [*choice.features, *scores]
+    check_not_excluded(data, options, names)
     check_no_feature(data, "label", label, names)
     check_no_feature(data, "weight", options.weight, names)
     types_by_file = [feature_types(origin, schema, names, label) for origin, schema in data.schemas.items()]
     types = dict(zip(names, zip(*types_by_file, strict=True), strict=True))
     undecided = [name for name in choice.features if name not in choice.categories]
     texts = [name for name in options.columns or () if name in undecided and any(map(is_text, types[name]))]
-    text_categories, strays = _sort_out_texts(runner, data, texts)
+    text_categories, vectors, strays = _sort_out_texts(runner, data, texts)
     categories = {*choice.categories, *text_categories}
     if options.categorical == "auto":
         categories.update(name for name in undecided if any(map(_is_dictionary_of_codes, types[name])))
@@ -84,7 +96,9 @@ def choose_layout(
     columns = [
         category_column(name, null_is_level=options.missing != "drop")
         if name in categories
-        else numeric_column(name, types[name], partial(measure_length, runner, data))
+        else numeric_column(
+            name, types[name], partial(measure_length, runner, data), name in (*vectors, *choice.vectors)
+        )
         for name in names
     ]
     layout = Layout(tuple(columns[: len(choice.features)]), tuple(columns[len(choice.features) :]))
@@ -103,20 +117,42 @@ def check_no_feature(data: Dataset, option: str, name: str | None, features: Seq
         )
 
 
-def _sort_out_texts(runner: Runner, data: Dataset, names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Find the categories among text columns. For any that is nearly all numbers, return a text that is none."""
-    made_text = [name for name in stored_names(names, list(data.made_text)) if name in data.made_text]
+def check_not_excluded(data: Dataset, options: KernelOptions, features: Sequence[str]) -> None:
+    """Refuse a name in `exclude` that another option makes a feature."""
+    both = [name for name in options.exclude or () if data.is_among(name, features)]
+    if both:
+        raise InputError(
+            f"{listing(both)} is in exclude (--exclude), but columns, categorical, score_columns or like makes it a "
+            "feature. Take it out of one of them."
+        )
+
+
+def _find_unfit(runner: Runner, data: Dataset, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Find the numeric columns whose values would be new in any later target: ids, times and empty ones."""
+    schema = next(iter(data.schemas.values()))
+    types = [schema.field(stored).type for stored in stored_names(names, schema.names)]
+    samples = survey_numbers(runner, data, [name for name, one in zip(names, types, strict=True) if is_number(one)])
+    doubtful = [name for name in names if len(samples.get(name, ())) < LEAST_ROWS < data.rows]
+    return find_ids_and_times(samples, data.rows), find_empty(runner, data, doubtful)
+
+
+def _sort_out_texts(runner: Runner, data: Dataset, names: Sequence[str]) -> tuple[list[str], list[str], dict[str, str]]:
+    """Find the categories and the vectors among text columns. For any of nearly all numbers, a stray text too."""
+    impressions = survey_texts(runner, data, names)
+    vectors = [name for name, one in impressions.items() if one.is_lists]
+    others = [name for name in names if name not in vectors]
+    made_text = [name for name in stored_names(others, list(data.made_text)) if name in data.made_text]
     if made_text:
         raise InputError(
             f"Column {listing(made_text)} holds text, not numbers. Convert it, or name it in categorical. "
             f"{DASK_MAKES_TEXT}"
         )
-    impressions = survey_texts(runner, data, names)
     may_be_numbers = [name for name, one in impressions.items() if one.is_numbers or one.look is Look.EMPTY]
     late_strays = find_strays(runner, data, may_be_numbers)
-    categories = [name for name in names if name not in may_be_numbers or name in late_strays]
+    categories = [name for name in others if name not in may_be_numbers or name in late_strays]
     strays = {name: one.stray for name, one in impressions.items() if one.stray is not None}
-    return categories, strays | {name: text for name, text in late_strays.items() if impressions[name].is_numbers}
+    strays |= {name: text for name, text in late_strays.items() if impressions[name].is_numbers}
+    return categories, vectors, strays
 
 
 def _is_dictionary_of_codes(data_type: pa.DataType) -> bool:

@@ -54,7 +54,6 @@ def design_from_pilot(
     pilot = draw_pilot(executor, census, source.layout.columns, options, set_aside=True)
     if may_keep_missing(source, options) and surely_loses_too_many(pilot, census, options.max_missing):
         raise RowsLost("The pilot has lost more of its rows than max_missing allows.")
-    warnings = doubts_about_columns(source, pilot.values, options)
     encoding = Encoding.fit(source.layout, pilot.values, pilot.keys, pilot.level_texts)
     # Learned directions cannot serve so many classes, which have no rows to spare.
     sets_aside = not pools and design.sets_rows_aside(count_inputs(encoding.layout.features), options)
@@ -76,7 +75,7 @@ def design_from_pilot(
         feature_map,
         spread=class_spread(rows, pilot.keys, encoding.is_measure),
         set_aside=set_aside,
-        warnings=warnings,
+        warnings=doubts_about_columns(source, pilot.values),
         pilot=pilot,
     )
 

@@ -10,7 +10,7 @@ from osls_dask.errors import InputError, listing
 from osls_dask.jobs.steps.designing import check_room_for_classes
 from osls_dask.jobs.steps.overlap import OverlapCheck
 from osls_dask.lake.encoding.groups import Group, meaning_of, sorted_groups
-from osls_dask.lake.encoding.labels import Label, check_labels
+from osls_dask.lake.encoding.labels import Label, as_label, check_labels
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.encoding.names import stored_names
 from osls_dask.lake.row_ids import thinned
@@ -122,6 +122,7 @@ def _add(a: Contents, b: Contents) -> Contents:
         return replace(a, groups=_pool_groups(pairs, a.by), settings=settings)
     assert isinstance(a, ModelContents)
     assert isinstance(b, ModelContents)
+    b = _spelt_as(b, a.labels)
     check_labels([*a.labels, *b.labels], a.label)
     records = [*a.records, *b.records]
     if is_pooled(a.summaries) or is_pooled(b.summaries):
@@ -133,6 +134,13 @@ def _add(a: Contents, b: Contents) -> Contents:
     settings["na_values"] = list(NaValues.of(a.na_values.texts, b.na_values.texts).texts) or None
     rows_unlabelled = a.rows_unlabelled + b.rows_unlabelled
     return replace(a, classes=classes, sketch=sketch, rows_unlabelled=rows_unlabelled, settings=settings)
+
+
+def _spelt_as(model: ModelContents, labels: Sequence[Label]) -> ModelContents:
+    """Models of formats 1 and 2 keep any spaces around their labels, which must not make a second class."""
+    spellings = {as_label(label): label for label in labels if isinstance(label, str)}
+    classes = {spellings.get(as_label(label), label): record for label, record in model.classes.items()}
+    return replace(model, classes=classes) if len(classes) == len(model.classes) else model
 
 
 def _add_sketches(models: Sequence[ModelContents], labels: list[Label]) -> SourceSketch | None:

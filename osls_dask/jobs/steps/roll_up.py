@@ -1,7 +1,8 @@
 """The option `roll_up`: read from its file if it has one, and matched to a model's classes."""
 
+import csv
+import io
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from unicodedata import normalize
 
 import numpy as np
@@ -12,8 +13,8 @@ from osls_dask.jobs.steps.outputs import check_not_input
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.readers.csv.head import read_head
-from osls_dask.lake.readers.csv.spellings import Spelling
-from osls_dask.lake.readers.csv.text import Span, has_text_name, open_text
+from osls_dask.lake.readers.csv.text import Span, has_text_name, line_at, open_bytes
+from osls_dask.lake.readers.csv.values import Spelling
 from osls_dask.lake.storage.listing import DataFile
 from osls_dask.options import EstimateOptions
 from osls_dask.report.parents import NO_PARENT, Parents
@@ -66,10 +67,9 @@ def find_parents(options: EstimateOptions, labels: Sequence[Label]) -> Parents |
 
 def _read_table(file: DataFile) -> dict[str, list[str]]:
     """Every cell stays text, so that a label such as NA or 007 is what it says."""
-    found = read_head(file, Spelling.of(".", NaValues(())))
-    if found is None:
+    head = read_head(file, COLUMNS, Spelling.of(".", NaValues(())))
+    if head is None:
         return {}
-    head, _ = found
     names = [name.casefold() for name in head.names]
     if any(names.count(column) != 1 for column in COLUMNS):
         raise InputError(
@@ -77,16 +77,16 @@ def _read_table(file: DataFile) -> dict[str, list[str]]:
             "called label and one called parent."
         )
     listed: dict[str, list[str]] = {}
-    with open_text(Span.whole(file)) as text:
-        records = head.dialect.records(
-            map(head.dialect.standard, islice(text, head.lines, None)), skipinitialspace=True
-        )
+    with open_bytes(Span.whole(file)) as stream:
+        stream.read(head.size)
+        records = csv.reader(io.TextIOWrapper(stream, "utf-8"), delimiter=head.separator, skipinitialspace=True)
         for record in records:
             cells = [cell.strip() for cell in record] + [""] * len(names)
             label, parent = (cells[names.index(column)] for column in COLUMNS)
             if any(cells[len(names) :]) or "\n" in label + parent or (parent and not label):
+                line = line_at(file, head.size) - 1 + records.line_num
                 raise InputError(
-                    f"Line {head.lines + records.line_num:,} of {file.location} has {listing(record)}. Give one "
+                    f"Line {line:,} of {file.location} has {listing(record)}. Give one "
                     "label and its parent on each line, and quote a name that holds the separator."
                 )
             if parent:

@@ -8,11 +8,16 @@ import numpy as np
 from osls_dask import notices
 from osls_dask.errors import InputError, listing
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.steps.columns import check_no_feature, choose_layout, default_features, named_features
+from osls_dask.jobs.steps.columns import (
+    check_no_feature,
+    check_not_excluded,
+    choose_layout,
+    default_features,
+    named_features,
+)
 from osls_dask.lake.batch import with_period_columns
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.categories import category_names
-from osls_dask.lake.encoding.ids import find_ids_and_times
 from osls_dask.lake.encoding.labels import Label, find_odd_labels
 from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.na_values import NO_NA_VALUES, NaValues
@@ -26,7 +31,7 @@ from osls_dask.options import FitOptions, PassOptions, column_name
 from osls_dask.store.models import ModelContents
 
 # The options that make the feature map, and so are `like`'s to set.
-MAP_OPTIONS = sorted(set(FitOptions.names()) - set(PassOptions.names()) - {"like", "batch"})
+MAP_OPTIONS = sorted(set(FitOptions.names()) - set(PassOptions.names()) - {"like", "batch", "exclude"})
 
 
 class Source(NamedTuple):
@@ -62,12 +67,14 @@ def open_source(
     na_values = NaValues.of(like.na_values.texts if like else (), options.na_values)
     others = [label, *by, *batch]
     categories = category_names(like.columns) if like else options.named_categories
-    source = open_dataset(data, Request.of("source", runner.each, named, others, na_values, options, categories))
+    request = Request.of("source", runner.each, named, others, na_values, options, [label, *categories])
+    source = open_dataset(data, request)
     _check_batch(source, batch, label, named or options.named_categories)
     source.check_label(label)
     source.check_groups(by)
     source.check_groups(batch, "batch")
     if like:
+        check_not_excluded(source, options, named or ())
         check_no_feature(source, "label", label, named or ())
         check_no_feature(source, "weight", options.weight, named or ())
         check_columns(source.schemas, like.columns, label)
@@ -100,17 +107,10 @@ def may_keep_missing(source: Source, options: FitOptions) -> bool:
     return options.missing == "auto" and drops_rows and not source.like
 
 
-def doubts_about_columns(source: Source, rows: np.ndarray, options: FitOptions) -> list[notices.Notice]:
-    """The warnings about what the features hold, from decoded rows in the order of the data."""
-    warnings = []
-    if options.columns is None and not source.like:
-        ids_and_times = find_ids_and_times(source.layout.features, rows, source.data.rows)
-        if ids_and_times:
-            warnings.append(notices.id_or_time_columns(ids_and_times))
+def doubts_about_columns(source: Source, rows: np.ndarray) -> list[notices.Notice]:
+    """The warnings about what the features hold, from some decoded rows."""
     heaps = find_sentinel_heaps(source.layout.features, rows)
-    if heaps:
-        warnings.append(notices.heaps_in_source(heaps))
-    return warnings
+    return [notices.heaps_in_source(heaps)] if heaps else []
 
 
 def doubts_about_labels(source: Source, labels: Sequence[Label]) -> list[notices.Notice]:

@@ -166,7 +166,7 @@ def _pairs_to_leave_out(sample: LabelledRows, classes: Sequence[int]) -> list[tu
 def _warnings(
     source: Source, labels: Sequence[Label], sample: LabelledRows, batch_sample: BatchSample | None, options: FitOptions
 ) -> list[notices.Notice]:
-    warnings = [*doubts_about_columns(source, sample.values, options), *source.warnings]
+    warnings = [*doubts_about_columns(source, sample.values), *source.warnings]
     warnings += doubts_about_labels(source, labels)
     if _knows_every_class(source):
         warnings.append(notices.NONE_LEFT_OUT)

@@ -4,9 +4,12 @@ A level decodes to a hash of the column's name and the level's text, so reading 
 """
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,17 +18,23 @@ import pyarrow.compute as pc
 from osls_dask.backends.rows import LEAST_LEVEL_HASH, hash_texts, look_up
 from osls_dask.errors import InputError
 from osls_dask.lake.encoding.column import Column
-from osls_dask.lake.encoding.na_values import NaValues
+from osls_dask.lake.encoding.na_values import MISSING_WORDS, NaValues
 from osls_dask.lake.encoding.names import folded
 from osls_dask.lake.encoding.numbers import is_number
-from osls_dask.lake.encoding.text import is_text, plain_values, value_type
+from osls_dask.lake.encoding.text import (
+    OFFSET_TYPES,
+    bytes_and_bounds,
+    is_text,
+    normal_text,
+    normal_texts,
+    plain_values,
+    value_type,
+)
 
 NAME_BYTES = 60  # of a level's text, which are enough to tell it by
 ALREADY_HASHED = pa.struct([("level_hash", pa.float64())])  # how a sample's levels go through a table again
 BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())  # some writers store text so
 VIEW_TYPES = (pa.string_view(), pa.binary_view())  # from which pyarrow cannot take rows
-# The types whose bytes are hashed where they lie, and how each says where a text begins.
-OFFSET_TYPES = {pa.string(): np.int32, pa.binary(): np.int32, pa.large_string(): np.int64, pa.large_binary(): np.int64}
 
 
 def can_be_category(data_type: pa.DataType) -> bool:
@@ -33,9 +42,19 @@ def can_be_category(data_type: pa.DataType) -> bool:
     return is_text(data_type) or is_number(data_type) or value_type(data_type) in BYTES_TYPES
 
 
+class VerbatimLevels(NamedTuple):
+    """The levels of a model of format 2, which hashed their text as it was stored."""
+
+    known: frozenset[float]  # their hashes, if the model has a vocabulary
+    named: dict[str, float]  # the hashes of the frequent ones, by the normal form of their text
+    are_normal: bool  # whether those were stored in that form
+
+
 @dataclass(frozen=True)
 class CategoryColumn(Column):
     """A column of one level a row. Its values are (n,) hashes. If it keeps what is missing, null is a level too."""
+
+    verbatim: VerbatimLevels | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def width(self) -> int:
@@ -84,7 +103,7 @@ class CategoryColumn(Column):
             levels = _without_views(array).take(indices)
         if pa.types.is_boolean(levels.type):
             levels = levels.cast(pa.string())
-        return pc.binary_slice(_as_bytes(levels).cast(pa.large_binary()), 0, NAME_BYTES + 1)
+        return pc.binary_slice(normal_texts(_as_bytes(levels)).cast(pa.large_binary()), 0, NAME_BYTES + 1)
 
     @cached_property
     def _seed(self) -> int:
@@ -95,18 +114,45 @@ class CategoryColumn(Column):
         if is_number(levels.type):
             self._check_codes(levels, origin, na_values)
         texts = _as_bytes(levels)
-        hashes = self._hash(texts)
-        if texts.null_count:
-            hashes[texts.is_null().to_numpy(zero_copy_only=False)] = self.null_hash
-        if na_values.texts:
-            hashes[np.isin(hashes, self._hash(na_values.as_bytes()))] = self.null_hash
+        hashes = self._normal_hashes(texts)
+        is_missing = np.isin(hashes, self._hash(normal_texts(na_values.as_bytes()))) if na_values.texts else False
+        if self.verbatim:
+            coded = texts.dictionary_encode(null_encoding="encode")
+            hashes = self._verbatim_hashes(coded.dictionary, self.verbatim)[coded.indices.to_numpy()]
+        hashes[is_missing] = self.null_hash
         return hashes
 
+    def _normal_hashes(self, texts: pa.Array) -> np.ndarray:
+        """A blank level is a missing one, as it is in a CSV file."""
+        texts = normal_texts(texts)
+        hashes = self._hash(texts)
+        hashes[np.diff(bytes_and_bounds(texts)[1]) == 0] = self.null_hash
+        if texts.null_count:
+            hashes[texts.is_null().to_numpy(zero_copy_only=False)] = self.null_hash
+        return hashes
+
+    def _verbatim_hashes(self, texts: pa.Array, levels: VerbatimLevels) -> np.ndarray:
+        """Give each of some distinct texts the hash of whichever spelling of it the model knows."""
+        stored = np.where(texts.is_null(), self.null_hash, self._hash(texts))
+        hashes = np.where(levels.are_normal, self._normal_hashes(texts), stored)
+        is_known = np.isin(stored, list(levels.known))
+        hashes[is_known] = stored[is_known]
+        for index in np.flatnonzero(~is_known).tolist() if levels.known or not levels.are_normal else ():
+            text = normal_text((texts.cast(pa.large_binary())[index].as_py() or b"").decode(errors="replace"))
+            known = (one for one in self._other_spellings(text) if one in levels.known)
+            hashes[index] = levels.named.get(text) or next(known, hashes[index])
+        return hashes
+
+    def _other_spellings(self, text: str) -> Iterator[float]:
+        """Their hashes. Among the codes of a CSV file, format 2 took NA for null, and R's 1e+05 for 100000."""
+        yield from self._hash(pa.array([text, unicodedata.normalize("NFD", text)])).tolist()
+        if not text or text in MISSING_WORDS:
+            yield self.null_hash
+        if re.fullmatch(r"\d(\.\d+)?[eE]\+\d\d", text):
+            yield self._hash(pa.array([f"{float(text):.0f}"]))[0]
+
     def _hash(self, texts: pa.Array) -> np.ndarray:
-        _, offsets, data = texts.buffers()
-        offset_type = np.dtype(OFFSET_TYPES[texts.type])
-        bounds = np.frombuffer(offsets, offset_type, len(texts) + 1, offset_type.itemsize * texts.offset)
-        return hash_texts(np.frombuffer(data or b"", np.uint8), bounds, np.uint64(self._seed))
+        return hash_texts(*bytes_and_bounds(texts), np.uint64(self._seed))
 
     def _check_codes(self, codes: pa.Array, origin: str, na_values: NaValues) -> None:
         numbers = codes.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

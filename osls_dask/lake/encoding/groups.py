@@ -65,7 +65,7 @@ def meaning_of(key: Any) -> Any:
     """What is equal for two spellings of one group: an instant, in whichever zone. A label is its own meaning."""
     if not isinstance(key, tuple):
         return key
-    return tuple((instant_of(value) or value) if isinstance(value, str) else value for value in key)
+    return tuple((instant_of(value) or as_label(value)) if isinstance(value, str) else value for value in key)
 
 
 def sorted_groups(groups: Collection[Group], by: Sequence[str]) -> list[Group]:

@@ -1,12 +1,9 @@
 """Columns that look like row ids or timestamps. A target's values lie beyond the source's, and read as unknown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
-
-from osls_dask.lake.encoding.column import Column, value_places
-from osls_dask.lake.encoding.numbers import NumberColumn
 
 LEAST_ROWS = 30
 ID_WORDS = {"id", "idx", "key", "pk", "rowid", "rownum", "row", "seq", "uid", "unnamed"}
@@ -16,20 +13,16 @@ UNIX_SECONDS = (1.1e9, 2.3e9)  # 2004 to 2042
 COMPACT_DATES = (1990_01_01, 2050_12_31)
 
 
-def find_ids_and_times(columns: Sequence[Column], rows: np.ndarray, source_rows: int) -> dict[str, str]:
-    """What each such column looks like, by its name. `rows` are decoded, and in the order of the files."""
+def find_ids_and_times(samples: Mapping[str, np.ndarray], source_rows: int) -> dict[str, str]:
+    """What each such column looks like, by its name. Each sample is of finite values, in the order of the files."""
     looks = {}
-    for column, place in zip(columns, value_places(columns), strict=True):
-        if not isinstance(column, NumberColumn):
-            continue
-        values = rows[:, place.start]
-        values = values[np.isfinite(values)]
+    for name, values in samples.items():
         if len(values) < LEAST_ROWS:
             continue
-        if _is_timestamp(column.name, values):
-            looks[column.name] = "a timestamp"
-        elif _is_row_id(column.name, values, source_rows):
-            looks[column.name] = "a row id"
+        if _is_timestamp(name, values):
+            looks[name] = "a timestamp"
+        elif _is_row_id(name, values, source_rows):
+            looks[name] = "a row id"
     return looks
 
 

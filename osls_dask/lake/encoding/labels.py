@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from osls_dask.errors import InputError, listing
 from osls_dask.lake.encoding.na_values import NaValues
+from osls_dask.lake.encoding.text import normal_text
 from osls_dask.options import MAX_CLASSES
 
 Label = str | int | bool
@@ -74,8 +75,10 @@ def code_labels(array: pa.Array, name: str, origin: str) -> Coded:
 
 
 def as_label(value: object) -> Label | None:
-    """NaN is None, a whole float an integer, and valid UTF-8 text. Raises ValueError for what can be no label."""
-    if value is None or isinstance(value, str | int):
+    """NaN and blank text are None, and a whole float is an integer. Raises ValueError for what can be no label."""
+    if isinstance(value, str):
+        return normal_text(value) or None
+    if value is None or isinstance(value, int):
         return value
     if isinstance(value, float | Decimal):
         if value != value:
@@ -85,14 +88,13 @@ def as_label(value: object) -> Label | None:
     if isinstance(value, bytes):
         text = value.decode(errors="replace")
         if text.encode() == value:
-            return text
+            return as_label(text)
     raise ValueError(repr(value))
 
 
 def class_of(label: Label | None, na_values: NaValues) -> Label | None:
-    """A label that is empty, blank or among the na_values names no class, as a null one does not."""
-    is_blank = isinstance(label, str) and not label.strip()
-    return None if is_blank or na_values.holds(label) else label
+    """A label that is among the na_values names no class, as a null one does not."""
+    return None if na_values.holds(label) else label
 
 
 def find_odd_labels(labels: Sequence[Label]) -> list[Label]:

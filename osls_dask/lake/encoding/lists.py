@@ -1,19 +1,26 @@
-"""The kind of column that holds several numbers a row: a list, a tensor or a Spark ML vector."""
+"""The kind of column that holds several numbers a row: a list, a tensor, a Spark ML vector, or one as text."""
 
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from osls_dask.errors import InputError
+from osls_dask.errors import InputError, listing
 from osls_dask.lake.encoding.column import Column
-from osls_dask.lake.encoding.marks import elements_of
-from osls_dask.lake.encoding.na_values import NaValues
+from osls_dask.lake.encoding.marks import element_names_of, elements_of
+from osls_dask.lake.encoding.na_values import MISSING_WORDS, NaValues
 from osls_dask.lake.encoding.numbers import as_floats, is_number, stored_array
+from osls_dask.lake.encoding.text import is_text, plain_values, stated_texts
 
 LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
+_ELEMENT = r"(np\.\w+\()?[-+]?([0-9.]+([eE][-+]?[0-9]+)?|nan|NaN|inf|null|NULL|None)\)?"
+_ELEMENTS = rf"\s*{_ELEMENT}((\s*,\s*|\s+){_ELEMENT})*\s*"
+VECTOR = rf"^\s*(\[{_ELEMENTS}\]|\({_ELEMENTS}\)|\{{{_ELEMENTS}\}})\s*$"  # as JSON, NumPy and PostgreSQL write one
 SPARSE = 0  # the `type` of a Spark vector that has indices; a dense one has 1
 
 
@@ -28,9 +35,17 @@ def is_list_of_numbers(data_type: pa.DataType) -> bool:
     return _is_list(data_type) and is_number(stored_type(data_type).value_type)
 
 
+def vector_lengths(texts: pa.Array) -> pa.Array:
+    """How many numbers each text has as a vector, and 0 for one that is no vector."""
+    vectors = pc.if_else(pc.match_substring_regex(texts, VECTOR), texts, None)
+    return pc.if_else(texts.is_valid(), pc.list_value_length(_split_vectors(vectors)).fill_null(0), None)
+
+
 def row_lengths(array: pa.Array) -> pa.Array:
     """How many numbers each row of a list or vector column stands for; null for a null row, or a plain column."""
     array = stored_array(array)
+    if is_text(array.type):
+        return vector_lengths(plain_values(array))
     if _is_spark_vector(array.type):
         vector_types, sizes, _, values = array.flatten()
         return pc.if_else(pc.equal(vector_types, SPARSE), sizes.cast(pa.int64()), pc.list_value_length(values))
@@ -45,6 +60,7 @@ class ListColumn(Column):
 
     length: int
     elements: str | None = None  # a hash of their names, if the source had any
+    element_names: tuple[str, ...] | None = field(default=None, compare=False, repr=False)  # from format 3 on
 
     @property
     def width(self) -> int:
@@ -59,20 +75,20 @@ class ListColumn(Column):
         return f"a list of {self.length} numbers"
 
     def takes(self, data_type: pa.DataType) -> bool:
-        return pa.types.is_nested(data_type) and getattr(data_type, "list_size", self.length) == self.length
+        has_length = getattr(data_type, "list_size", self.length) == self.length
+        return is_text(data_type) or (pa.types.is_nested(data_type) and has_length)
 
     def check_type(self, data_type: pa.DataType, origin: str) -> None:
-        if self.elements and elements_of(data_type) not in (None, self.elements):
-            raise InputError(
-                f"Column {self.name!r} of {origin} has other genes or variables than the source's, or has them in "
-                f"another order: {data_type.list_size:,} where that has {self.length:,}. Give every AnnData the same "
-                "ones in the same order, as with data[:, source.var_names]."
-            )
-        super().check_type(data_type, origin)
+        if self._places_in(data_type, origin) is None:
+            super().check_type(data_type, origin)
 
     def decode(self, array: pa.Array, origin: str, na_values: NaValues) -> np.ndarray:
         array = stored_array(array)
+        if (places := self._places_in(array.type, origin)) is not None:
+            return ListColumn(self.name, array.type.list_size).decode(array, origin, na_values).take(places, axis=1)
         self.check_type(array.type, origin)
+        if is_text(array.type):
+            array = self._read_text(stated_texts(array, NaValues.of(na_values.texts, MISSING_WORDS)), origin)
         if pa.types.is_null(array.type):
             return np.full((len(array), self.length), np.nan)
         lengths = row_lengths(array)
@@ -87,6 +103,32 @@ class ListColumn(Column):
 
     def to_arrow(self, numbers: np.ndarray) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(pa.array(numbers.ravel()), self.length)
+
+    def _places_in(self, data_type: pa.DataType, origin: str) -> np.ndarray | None:
+        """Where the source's genes or variables stand among other ones. None if they are the same, or have no names."""
+        if not self.elements or elements_of(data_type) in (None, self.elements):
+            return None
+        theirs = element_names_of(data_type)
+        places = _places_among(self.element_names or (), theirs)
+        if self.element_names and places.min() >= 0:
+            return places
+        lacking = [name for name, place in zip(self.element_names or (), places, strict=True) if place < 0]
+        fault = f"lacks {listing(lacking, 6)}, or has them twice" if lacking else "has other ones, or another order"
+        raise InputError(
+            f"Of the source's {self.length:,} genes or variables, column {self.name!r} of {origin} {fault}. Fit on "
+            "those that every AnnData has, or give each the same ones, as with data[:, source.var_names]."
+        )
+
+    def _read_text(self, texts: pa.Array, origin: str) -> pa.Array:
+        strays = texts.filter(pc.invert(pc.match_substring_regex(texts, VECTOR)))
+        with suppress(pa.ArrowInvalid):
+            if not len(strays):
+                return _split_vectors(texts).cast(pa.list_(pa.float64()))
+        text = pa.concat_arrays([strays, texts.drop_null()])[0].as_py()
+        raise InputError(
+            f"Column {self.name!r} of {origin} holds {text[:60]!r}, which is no vector. Write all of its "
+            f"{self.length} numbers, as in [0.1, 0.2], with no ... in the place of some."
+        )
 
     def _check_lengths(self, lengths: pa.Array, origin: str) -> None:
         extremes = set(pc.min_max(lengths).as_py().values())
@@ -123,6 +165,25 @@ class ListColumn(Column):
         rows[~is_sparse] = numbers[~in_sparse_vector].reshape(-1, self.length)
         rows[np.repeat(np.flatnonzero(is_sparse), n_places), places] = numbers[in_sparse_vector]
         return rows
+
+
+def _split_vectors(texts: pa.Array) -> pa.Array:
+    """Cut texts that match VECTOR into lists of the texts of their numbers."""
+    if pc.match_substring_regex(texts, "[uUo]").true_count:
+        texts = pc.replace_substring_regex(texts, "null|NULL|None", "nan")
+    if pc.match_substring(texts, "np.").true_count:
+        texts = pc.replace_substring_regex(texts, r"np\.\w+\(|\)", "")
+    return pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(texts, ",", " "), "[](){} \t\r\n"))
+
+
+@lru_cache(maxsize=8)
+def _places_among(wanted: tuple[str, ...], names: tuple[str, ...]) -> np.ndarray:
+    """The place of each wanted name, or -1 if it is not there just once."""
+    places: dict[str, int] = {}
+    for place, name in enumerate(names):
+        places[name] = -1 if name in places else place
+    counts = Counter(wanted)
+    return np.array([places.get(name, -1) if counts[name] == 1 else -1 for name in wanted], int)
 
 
 def _is_list(data_type: pa.DataType) -> bool:

@@ -1,4 +1,4 @@
-"""What a column of text seems to hold, judged from a sample: levels, numbers, dates, ids or free text."""
+"""What a column of text seems to hold, judged from a sample: levels, numbers, vectors, dates, ids or free text."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Look(Enum):
 
     LEVELS = "text"
     MEASUREMENTS = "numbers as text"
+    VECTORS = "vectors as text"
     DATES = "dates as text"
     IDS = "ids"
     FREE_TEXT = "free text"
@@ -36,10 +37,13 @@ class Impression(NamedTuple):
     look: Look
     is_numbers: bool  # whether it has text, and all of it reads as numbers
     stray: str | None  # the commonest text that is no number, if the rest are many different numbers
+    is_lists: bool = False  # whether all of its text is lists of numbers, of whatever lengths
 
 
-def impression_of(texts: pa.Array) -> Impression:
-    """Judge a sample of a column's stated texts, as bytes."""
+def impression_of(texts: pa.Array, vector_lengths: set[int]) -> Impression:
+    """Judge a sample of a column's stated texts, as bytes. As vectors they have these lengths, or else 0."""
+    if len(vector_lengths) == 1 and min(vector_lengths) > 1:
+        return Impression(Look.VECTORS, False, None, is_lists=True)
     distinct, counts = pc.value_counts(texts.drop_null()).flatten()
     if not len(distinct):
         return Impression(Look.EMPTY, False, None)
@@ -47,7 +51,9 @@ def impression_of(texts: pa.Array) -> Impression:
     strays = not_numbers(distinct.take(np.argsort(-rows, kind="stable")))
     has_many_numbers = len(distinct) > MOST_CODES and len(strays) <= (1 - NEARLY_ALL) * len(distinct)
     stray = strays[0].as_py().decode(errors="replace") if has_many_numbers and len(strays) else None
-    return Impression(_look(distinct, rows, has_many_numbers), not len(strays), stray)
+    return Impression(
+        _look(distinct, rows, has_many_numbers), not len(strays), stray, min(vector_lengths, default=0) > 0
+    )
 
 
 def _look(distinct: pa.Array, rows: np.ndarray, has_many_numbers: bool) -> Look:

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 
 ALIASES = b"osls.aliases"
 ON_REQUEST = b"osls.on_request"
 ELEMENTS = b"osls.elements"
+ELEMENT_NAMES = b"osls.element_names"
 
 
 def marked(field: pa.Field, aliases: Sequence[str] = (), on_request: bool = False) -> pa.Field:
@@ -29,13 +32,24 @@ def is_on_request(field: pa.Field) -> bool:
 
 
 def list_of_named(value_type: pa.DataType, names: Iterable[object]) -> pa.DataType:
-    """The type of a list whose elements have names, as genes do. It keeps a hash of them, in their order."""
+    """The type of a list whose elements have names, as genes do. It keeps them, and a hash of them."""
     texts = [str(name) for name in names]
-    digest = hashlib.sha256(json.dumps(texts).encode()).hexdigest()
-    return pa.list_(pa.field("item", value_type, metadata={ELEMENTS: digest}), len(texts))
+    listed = json.dumps(texts).encode()
+    metadata = {ELEMENTS: hashlib.sha256(listed).hexdigest(), ELEMENT_NAMES: zlib.compress(listed)}
+    return pa.list_(pa.field("item", value_type, metadata=metadata), len(texts))
 
 
 def elements_of(data_type: pa.DataType) -> str | None:
     """That hash, if it is such a list."""
     metadata = data_type.value_field.metadata if pa.types.is_fixed_size_list(data_type) else None
     return metadata[ELEMENTS].decode() if metadata and ELEMENTS in metadata else None
+
+
+def element_names_of(data_type: pa.DataType) -> tuple[str, ...]:
+    """Those names; none if it is no such list."""
+    return _unpacked(data_type.value_field.metadata[ELEMENT_NAMES]) if elements_of(data_type) else ()
+
+
+@lru_cache(maxsize=8)
+def _unpacked(names: bytes) -> tuple[str, ...]:
+    return tuple(json.loads(zlib.decompress(names)))

@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# What programs write for a missing number or date.
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan", "NULL", "null", "Null", "None", "NaT")
+
 
 @dataclass(frozen=True)
 class NaValues:
@@ -30,10 +33,15 @@ class NaValues:
                 numbers.append(float(text))
         return numbers
 
+    @cached_property
+    def words(self) -> list[str]:
+        """Those that are no numbers."""
+        return [text for text in self.texts if not NaValues((text,)).numbers]
+
     def holds(self, value: object) -> bool:
         """Whether one value, such as a label, stands for a missing one."""
         if isinstance(value, str):
-            return value in self.texts or value.removesuffix(".0") in self.texts
+            return any(text.strip() in (value, value.removesuffix(".0")) for text in self.texts)
         return not isinstance(value, bool) and value in self.numbers
 
     def as_nan(self, values: np.ndarray) -> np.ndarray:

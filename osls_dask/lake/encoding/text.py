@@ -1,11 +1,49 @@
-"""Columns of text, and the numbers that some of them hold."""
+"""Columns of text, the one form in which their names are compared, and the numbers that some of them hold."""
 
+import unicodedata
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from osls_dask.lake.encoding.na_values import NaValues
 
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"  # the text that Arrow casts to a float
+
+# The types whose bytes can be read where they lie, and how each says where a text begins.
+OFFSET_TYPES = {pa.string(): np.int32, pa.binary(): np.int32, pa.large_string(): np.int64, pa.large_binary(): np.int64}
+
+
+def normal_text(text: str) -> str:
+    """The form in which labels, groups and levels are compared: without spaces around them, and in Unicode's NFC."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def normal_texts(array: pa.Array) -> pa.Array:
+    """Put a column of text or bytes into the form of `normal_text`. Most need no more than a glance."""
+    if pa.types.is_dictionary(array.type):
+        values = normal_texts(array.dictionary)
+        return array if values is array.dictionary else values.take(array.indices)
+    array = array if array.type in OFFSET_TYPES else plain_values(array)
+    data, bounds = bytes_and_bounds(array)
+    is_stated = bounds[:-1] < bounds[1:]
+    ends = np.minimum(data.take(bounds[:-1][is_stated]), data.take(bounds[1:][is_stated] - 1))
+    if ends.min(initial=255) > ord(" ") and data[bounds[0] : bounds[-1]].max(initial=0) < 128:
+        return array
+    coded = array.cast(pa.large_binary()).dictionary_encode()
+    texts = (normal_text(text.decode(errors="surrogateescape")) for text in coded.dictionary.to_pylist())
+    normal = pa.array([text.encode(errors="surrogateescape") for text in texts], pa.large_binary())
+    return (normal.view(pa.large_string()) if is_text(array.type) else normal).take(coded.indices)
+
+
+def bytes_and_bounds(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The buffer of n texts of one of the OFFSET_TYPES, and the n + 1 places at which they begin and end."""
+    _, offsets, data = texts.buffers()
+    offset_type = np.dtype(OFFSET_TYPES[texts.type])
+    if not len(texts):
+        return np.zeros(0, np.uint8), np.zeros(1, offset_type)
+    bounds = np.frombuffer(offsets, offset_type, len(texts) + 1, offset_type.itemsize * texts.offset)
+    return np.frombuffer(data or b"", np.uint8), bounds
 
 
 def value_type(data_type: pa.DataType) -> pa.DataType:

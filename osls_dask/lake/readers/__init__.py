@@ -7,7 +7,9 @@ from osls_dask.lake.readers.annotated.objects import AnnDataReader
 from osls_dask.lake.readers.csv.reader import CsvReader
 from osls_dask.lake.readers.dask_arrays import DaskArrayReader
 from osls_dask.lake.readers.dask_frames import DaskFrameReader
+from osls_dask.lake.readers.date_formats import with_date_formats
 from osls_dask.lake.readers.fcs.reader import FcsReader
+from osls_dask.lake.readers.ipc import IpcReader
 from osls_dask.lake.readers.parquet import ParquetReader
 from osls_dask.lake.readers.partitions import open_partitioned, paths_of
 from osls_dask.lake.readers.reader import Reader, Request, is_instance
@@ -26,6 +28,7 @@ READERS: list[Reader] = [
     AnnDataReader(),
     FcsReader(),
     H5adReader(),
+    IpcReader(),
     CsvReader(),
     ParquetReader(),
 ]
@@ -35,7 +38,7 @@ def open_dataset(data: object, request: Request) -> Dataset:
     """Find the pieces and the schemas of whatever the user gave."""
     paths = paths_of(data, request)
     dataset = open_partitioned(paths, request, _open) if paths else _open(data, request)
-    return dataset.taken_with(request.na_values, request.selection, request.others)
+    return with_date_formats(dataset.taken_with(request.na_values, request.selection, request.others), request)
 
 
 def _open(data: object, request: Request) -> Dataset:
@@ -48,6 +51,6 @@ def _open(data: object, request: Request) -> Dataset:
         )
     raise InputError(
         f"The {request.role} is a {type(data).__module__}.{type(data).__name__}. Pass a path or a list of paths "
-        "(Parquet, CSV, Delta, Iceberg, FCS or .h5ad), a pandas, Dask or Polars DataFrame, a LazyFrame, a DuckDB "
-        "relation, an Arrow table or stream, or an AnnData; for arrays, use Quantifier."
+        "(Parquet, CSV, Arrow, Delta, Iceberg, FCS or .h5ad), a pandas, Dask or Polars DataFrame, a LazyFrame, a "
+        "DuckDB relation, an Arrow table or stream, or an AnnData; for arrays, use Quantifier."
     )

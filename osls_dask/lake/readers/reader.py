@@ -28,7 +28,9 @@ class Request:
     na_values: NaValues = NO_NA_VALUES
     selection: Selection = EVERY_ROW  # a reader may use its `where` to pass over files and row groups
     decimal: str = "."  # the decimal mark of text files
-    categories: Sequence[str] = ()  # the features that are known to be such. A text file keeps their text
+    # A text file keeps the text of these.
+    naming: Sequence[str] = ()  # those of the others that are not only for `where` or `weight`
+    codes: Sequence[str] = ()  # the label, and the features that are known to be categories
 
     @classmethod
     def of(
@@ -39,14 +41,15 @@ class Request:
         others: Sequence[str],
         na_values: NaValues,
         options: PassOptions,
-        categories: Sequence[str] = (),
+        codes: Sequence[str] = (),
     ) -> Self:
         """Ask for these columns, and for the rows that the options select."""
         selection = Selection.of(options.where, options.weight)
+        naming = others
         others = [*others, *selection.names]
         if selection.where:  # a column that one of these was meant for must stay, to be named in the refusal
             others += selection.where.constant_subjects
-        return cls(role, run_tasks, features, others, na_values, selection, options.decimal, categories)
+        return cls(role, run_tasks, features, others, na_values, selection, options.decimal, naming, codes)
 
 
 class Reader(Protocol):

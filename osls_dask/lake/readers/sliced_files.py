@@ -1,8 +1,9 @@
-"""What the readers of FCS and AnnData files share: each file is described once, and is then read in slices of rows."""
+"""What the readers of FCS, AnnData and IPC files share: a file is described once, and then read in slices."""
 
 import importlib
 import io
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -24,7 +25,7 @@ Value = TypeVar("Value")
 # The files that one task describes. The driver describes as many itself.
 LOCAL_FILES = 64
 REMOTE_FILES = 8
-BUFFER_BYTES = 1 << 16  # both libraries make many small reads, each of which would be a request to a store
+BUFFER_BYTES = 1 << 16  # the libraries make many small reads, each of which would be a request to a store
 
 
 class FileFormat(NamedTuple):
@@ -66,16 +67,22 @@ class FileFormat(NamedTuple):
         return [one for part in request.run_tasks("read-headers", partial(_each, describe), groups) for one in part]
 
     def _read_once(self, file: DataFile, read: Callable[[BinaryIO], Value]) -> Value:
+        with self.opened(file) as stream:
+            return read(stream)
+
+    @contextmanager
+    def opened(self, file: DataFile) -> Iterator[BinaryIO]:
+        """Open a file once. What goes wrong while it is open becomes a refusal, unless the store is at fault."""
         location = file.location
         try:
             with location.open() as stream:
                 _check_unchanged(file, stream.size())
-                return read(io.BufferedReader(stream, BUFFER_BYTES))
+                yield io.BufferedReader(stream, BUFFER_BYTES)
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"Cannot open {location}: {error}. Every worker needs to read it at this path.") from None
         except (InputError, MemoryError):
             raise
-        except Exception as error:  # neither library has an error of its own for bad bytes
+        except Exception as error:  # no library has an error of its own for bad bytes
             if is_outside_fault(error):
                 raise
             raise InputError(

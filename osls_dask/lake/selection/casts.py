@@ -4,13 +4,14 @@ Every partition key is text, and so are the times of a CSV file, while its codes
 """
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 from sqlglot import exp
 
 from osls_dask.lake.encoding.numbers import is_number
-from osls_dask.lake.encoding.text import is_text, value_type
+from osls_dask.lake.encoding.text import is_text, normal_text, value_type
 from osls_dask.lake.selection.syntax import TESTS, operands_beside
 
 OF_NUMBERS = (exp.Neg, exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Pow, exp.Abs, exp.Sign)
@@ -19,6 +20,7 @@ OF_TIMES = (exp.Date, exp.Year, exp.Quarter, exp.Month, exp.Week, exp.Day, exp.D
 OF_TIMES += (exp.Minute, exp.Extract, exp.DateTrunc, exp.TimestampTrunc, exp.TimeToStr)  # type: ignore[assignment]
 OF_TEXTS = (exp.Like, exp.ILike, exp.StartsWith, exp.EndsWith, exp.Contains, exp.RegexpLike, exp.RegexpFullMatch)
 OF_TEXTS += (exp.Lower, exp.Upper, exp.Length, exp.Substring, exp.Left, exp.Right)  # type: ignore[assignment]
+EQUALITIES = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)
 ORDERINGS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
 CHOICES = (exp.Coalesce, exp.Greatest, exp.Least)
 
@@ -30,8 +32,15 @@ MIDNIGHT = rf"^({DATE})[ T]00:00(:00(\.0+)?)?([^0-9:.].*)?$"
 
 
 def with_casts(tree: exp.Expr, types: Mapping[str, pa.DataType]) -> exp.Expr:
-    """Copy the tree, so that month < 10 holds of the text 09, and zip LIKE '75%' of the integer 75001."""
+    """Copy the tree, so that month < 10 holds of the text 09, and zip LIKE '75%' of the integer 75001.
+
+    A text that a column must equal gets the normal form that the column will have.
+    """
     tree = tree.copy()
+    for literal in tree.find_all(exp.Literal):
+        if literal.is_string:
+            is_whole = isinstance(literal.parent, EQUALITIES)
+            literal.set("this", normal_text(literal.name) if is_whole else unicodedata.normalize("NFC", literal.name))
     columns = [column for column in tree.find_all(exp.Column) if column.name in types]
     for column, wanted in [(column, _wanted_type(column, types)) for column in columns]:
         if wanted:
@@ -50,6 +59,28 @@ def with_midnights_as_dates(tree: exp.Expr, texts: Collection[str]) -> exp.Expr:
             date = exp.Anonymous(this="regexp_replace", expressions=[column.copy(), *patterns])
             column.replace(exp.case().when(is_long, date).else_(column.copy()))
     return tree
+
+
+def names_of_times(tree: exp.Expr) -> list[str]:
+    """The columns that are set against a date or a time, or of which a part such as the year is taken."""
+    types = {column.name: pa.string() for column in tree.find_all(exp.Column)}
+
+    def is_time(column: exp.Column) -> bool:
+        is_cast = isinstance(column.parent, exp.Cast) and column.parent.to.is_type("date", "timestamp", "timestamptz")
+        is_beside_date = any(one.is_string and re.fullmatch(DATE, one.name) for one in operands_beside(column))
+        return is_cast or is_beside_date or (_wanted_type(column, types) or "").startswith("TIMESTAMP")
+
+    return list(dict.fromkeys(column.name for column in tree.find_all(exp.Column) if is_time(column)))
+
+
+def names_of_texts(tree: exp.Expr) -> list[str]:
+    """The columns that are tested as text: by a function of text, or for being equal to one."""
+
+    def is_text_test(column: exp.Column) -> bool:
+        is_equality = isinstance(column.parent, EQUALITIES) and any(one.is_string for one in operands_beside(column))
+        return is_equality or isinstance(column.parent, OF_TEXTS)
+
+    return list(dict.fromkeys(column.name for column in tree.find_all(exp.Column) if is_text_test(column)))
 
 
 def _wanted_type(column: exp.Column, types: Mapping[str, pa.DataType]) -> str | None:

@@ -22,14 +22,18 @@ class Condition:
 
     text: str
     names: tuple[str, ...]  # of the columns, members and partition keys that it reads, as the user spelt them
+    time_names: tuple[str, ...]  # those of them that it reads as times
+    text_names: tuple[str, ...]  # and as text
     zone: str | None = None  # of a time that has no offset. By default, that of the first column which has one
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """Refuse what is no condition, or could read anything but its row."""
+        from osls_dask.lake.selection.casts import names_of_texts, names_of_times
         from osls_dask.lake.selection.syntax import column_names, parse
 
-        return cls(text, tuple(column_names(parse(text))))
+        tree = parse(text)
+        return cls(text, tuple(column_names(tree)), tuple(names_of_times(tree)), tuple(names_of_texts(tree)))
 
     @property
     def constant_subjects(self) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from osls_dask.errors import InputError
-from osls_dask.lake.encoding.text import is_text, plain_values, value_type
+from osls_dask.lake.encoding.text import is_text, normal_texts, plain_values, value_type
 from osls_dask.lake.selection.casts import with_casts, with_midnights_as_dates
 from osls_dask.lake.selection.syntax import EXAMPLE, column_names, parse
 
@@ -77,6 +77,8 @@ def _comparable(array: pa.Array) -> pa.Array:
     stored = value_type(array.type)
     if pa.types.is_timestamp(stored):  # beside a column of nanoseconds, DuckDB would take a DATE to be in UTC
         return plain_values(array).cast(pa.timestamp("us", stored.tz), safe=False)
+    if is_text(stored):
+        return normal_texts(array)
     if not pa.types.is_floating(stored):
         return array
     array = array.cast(pa.float64() if stored == pa.float64() else pa.float32())

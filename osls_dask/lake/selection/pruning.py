@@ -3,6 +3,7 @@
 The condition is rewritten as one over their bounds, which is true wherever any row within them might pass.
 """
 
+import unicodedata
 from collections.abc import Mapping
 
 import duckdb
@@ -12,9 +13,9 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from osls_dask.errors import InputError
-from osls_dask.lake.encoding.text import is_text, plain_values
+from osls_dask.lake.encoding.text import is_text, normal_texts, plain_values
 from osls_dask.lake.selection.bounds import Bounds
-from osls_dask.lake.selection.casts import DATE, with_casts, with_midnights_as_dates
+from osls_dask.lake.selection.casts import DATE, names_of_times, with_casts, with_midnights_as_dates
 from osls_dask.lake.selection.evaluation import alias, compute
 from osls_dask.lake.selection.syntax import column_names, parse
 
@@ -25,6 +26,8 @@ CUTS_OF_TIMES = (exp.Date, exp.Year, exp.DateTrunc, exp.TimestampTrunc)
 
 def may_hold(text: str, bounds: Mapping[str, Bounds], count: int, zone: str) -> np.ndarray:
     """(count,): False for each part that surely has no selected row. `bounds` may lack any of the names."""
+    times = names_of_times(parse(text))
+    bounds = {name: _as_compared(one, name in times, text) for name, one in bounds.items()}
     tree = with_casts(parse(text), {name: one.low.type for name, one in bounds.items()})
     keys = [name for name, one in bounds.items() if one.is_exact and is_text(one.low.type)]
     tree = with_midnights_as_dates(tree, keys)
@@ -34,6 +37,22 @@ def may_hold(text: str, bounds: Mapping[str, Bounds], count: int, zone: str) -> 
         return compute(query, arrays, count, zone)
     except (duckdb.Error, InputError):  # reading the rows will say what is wrong, and in which file
         return np.ones(count, bool)
+
+
+def _as_compared(bounds: Bounds, is_time: bool, condition: str) -> Bounds:
+    """Bounds of text do not hold once its spaces, its accents or its dates are written in another way."""
+    if not is_text(bounds.low.type):
+        return bounds
+    ends = [plain_values(bounds.low), plain_values(bounds.high)]
+    unknown = Bounds.unknown(len(bounds.low), pa.large_string())
+    if is_time and pc.match_substring_regex(pa.concat_arrays(ends), f"^{DATE}").false_count:
+        return unknown
+    if bounds.is_exact:
+        return bounds
+    if unicodedata.normalize("NFD", condition) != unicodedata.normalize("NFC", condition):
+        return unknown
+    are_normal = pc.and_(*(pc.equal(normal_texts(end), end).fill_null(True) for end in ends))
+    return Bounds(*(pc.if_else(are_normal, end, None) for end in ends))
 
 
 def _low_end(bounds: Bounds) -> pa.Array:

@@ -76,8 +76,14 @@ def test_truths_are_the_same_levels_as_words_and_as_booleans():
 
 
 def test_other_texts_are_other_levels():
-    texts = ["7", "70", "7.", "7.01", "v7", "v7.0", "-7", "0", ".0", "", " ", "null", None]
+    texts = ["7", "70", "7.", "7.01", "v7", "v7.0", "-7", "0", ".0", "a b", "ab", "e", "é", "null", None]
     assert len(set(decoded(pa.array(texts)))) == len(texts)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_binary(), pa.dictionary(pa.int8(), pa.string())], ids=str)
+def test_spaces_and_the_forms_of_accents_make_no_other_level(kind):
+    spellings = pa.array(["été", " été\t", "e\u0301te\u0301\xa0", "tcp   ", "7.0 ", "", " "]).cast(kind)
+    assert list(decoded(spellings)) == list(decoded(pa.array([*["été"] * 3, "tcp", "7", None, None])))
 
 
 def test_hashes_and_places_never_change_as_saved_models_depend_on_them():

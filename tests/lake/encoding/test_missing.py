@@ -60,7 +60,7 @@ def test_workers_and_driver_give_a_row_the_same_inputs():
     ],
 )
 def test_auto_drops_unless_that_would_refuse_the_fit(source, expected):
-    description = osls.fit(source, "label", **QUICK)._describe()
+    description = osls.fit(source, "label", columns=[*"abc"], **QUICK)._describe()
     assert description["settings"]["missing"] == expected
     assert sum(entry["rows_dropped"] for entry in description["classes"]) == (30 if expected == "drop" else 0)
 

@@ -109,20 +109,27 @@ def test_shares_from_files_and_from_memory(tmp_path, request, on_cluster):
 
 
 @pytest.mark.parametrize("column", ["X", "protein"])
-def test_other_genes_are_never_matched_by_position(tmp_path, column):
+def test_genes_are_matched_by_name_and_never_by_position(tmp_path, column):
     osls.fit(drawn([100] * 3), "label", columns=column, **SMALL).save(tmp_path / "model.osls")
-    refusal = f"'{column}' of .* has other genes or variables"
-    for genes in ("acb", "abd"):
-        other = drawn([100] * 3, genes=genes)
-        path = written(other, tmp_path / "sources" / "other.h5ad")
-        for given in (other, path):
-            with pytest.raises(osls.InputError, match=refusal):
-                osls.estimate(tmp_path / "model.osls", given)
-    written(drawn([100] * 3), tmp_path / "sources" / "first.h5ad")
+    same = drawn([100] * 3)
+    expected = osls.estimate(tmp_path / "model.osls", same).to_frame()
+    wider = anndata.concat(
+        [same[:, ::-1], anndata.AnnData(same.X[:, :1], var=pd.DataFrame(index=["z"]), obs=same.obs[[]])], axis=1
+    )
+    wider.obsm["protein"] = same.obsm["protein"].iloc[:, ::-1].assign(z=1.0)
+    for given in (wider, written(wider, tmp_path / "wider.h5ad")):
+        pd.testing.assert_frame_equal(osls.estimate(tmp_path / "model.osls", given).to_frame(), expected, atol=1e-6)
+
+    refusal = f"'{column}' of .* lacks '[cd]'"
+    other = drawn([100] * 3, genes="abd")
+    for given in (other, written(other, tmp_path / "sources" / "other.h5ad")):
+        with pytest.raises(osls.InputError, match=refusal):
+            osls.estimate(tmp_path / "model.osls", given)
+    written(same, tmp_path / "sources" / "first.h5ad")
     with pytest.raises(osls.InputError, match=refusal):
         osls.fit(tmp_path / "sources", "label", columns=column)
     with pytest.raises(osls.InputError, match=refusal):
-        osls.mmd(drawn([100] * 3), other, columns=column)
+        osls.mmd(same, other, columns=column)
 
 
 def test_too_wide_an_x_is_refused_with_the_remedy(tmp_path):
@@ -133,16 +140,12 @@ def test_too_wide_an_x_is_refused_with_the_remedy(tmp_path):
         assert osls.mmd(given, data, columns="X_pca", n_features=64) < 1e-6
 
 
-def test_damaged_and_old_files_are_refused(tmp_path):
+def test_damaged_files_are_refused(tmp_path):
     path = written(cells("csr"), tmp_path / "a.h5ad")
     with h5py.File(path, "r+") as root:
         root["X/indices"][3] = 10**6
     with pytest.raises(osls.InputError, match=r"a\.h5ad is damaged"):
         values(opened(path), "X")
-    with h5py.File(path, "r+") as root:
-        root.attrs.clear()
-    with pytest.raises(osls.InputError, match=r"before anndata 0\.8"):
-        opened(path)
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(osls.InputError, match=r"a\.h5ad is damaged"):
         opened(path)
@@ -158,3 +161,24 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "anndata", None)
     with pytest.raises(osls.InputError, match=r"pip install 'osls-dask\[anndata\]'"):
         opened(path)
+
+
+@pytest.mark.parametrize("age", ["0.6", "0.7", "bytes"])
+def test_whatever_anndata_reads_is_read(tmp_path, age):
+    data = drawn([20] * 3)
+    data.X = data.X.toarray()
+    path = written(data, tmp_path / "old.h5ad")
+    with h5py.File(path, "r+") as root:
+        if age == "bytes":
+            root["X"].attrs.update({name: np.bytes_(text) for name, text in root["X"].attrs.items()})
+        else:
+            for element in (root, root["X"]):
+                element.attrs.clear()
+            del root["obsm"]
+        if age == "0.6":
+            del root["obs"], root["var"]
+            rows = list(zip(data.obs_names, data.obs.label, strict=True))
+            root["obs"] = np.array(rows, [("index", "S8"), ("label", "S8")])
+            root["var"] = np.array([(name,) for name in data.var_names], [("index", "S8")])
+    assert values(opened(path), "label") == data.obs.label.tolist()
+    np.testing.assert_allclose(values(opened(path), "X"), data.X)

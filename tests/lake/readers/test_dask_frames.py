@@ -1,4 +1,5 @@
 import os
+from decimal import Decimal
 
 import dask
 import dask.dataframe as dd
@@ -118,12 +119,13 @@ def test_a_frame_that_changes_between_passes_is_refused(model):
         osls.estimate(model, lazy)
 
 
-def test_lists_that_dask_made_text_are_not_passed_over_in_silence():
-    source = oracle.table([100, 100]).assign(vector=[np.ones(2)] * 200, note="x")
-    with pytest.warns(UserWarning, match="numbers-as-text: Column 'vector' holds"):
-        osls.fit(dd.from_pandas(source, 2), "label", n_features=64)
-    with pytest.raises(osls.InputError, match="convert-string"):
-        osls.estimate(osls.fit(source, "label", n_features=64), dd.from_pandas(source, 2))
+def test_what_dask_made_text_is_read_or_named():
+    source = oracle.table([100, 100]).assign(vector=[np.ones(2)] * 200, note="x", price=Decimal("1.5"))
+    with pytest.warns(UserWarning, match="numbers-as-text: Column 'price' holds"):
+        assert osls.fit(dd.from_pandas(source, 2), "label", n_features=64).columns == [*"abc", "vector"]
+    assert (
+        oracle.entry(osls.estimate(osls.fit(source, "label", n_features=64), dd.from_pandas(source, 2)))["rows"] == 200
+    )
 
 
 def test_bad_frames_are_named(model):

@@ -57,7 +57,7 @@ def test_a_partition_key_is_a_text_label(tmp_path):
         ([0, 2**53, 2**53 + 1], pa.int64()),
         ([0, 1, 2], pa.float64()),
         ([False, True, True], pa.bool_()),
-        ([" a", "unknown", "é"], pa.large_string()),
+        (["a b", "unknown", "é"], pa.large_string()),
         (["x", "y", "z"], pa.dictionary(pa.int8(), pa.string())),
     ],
 )

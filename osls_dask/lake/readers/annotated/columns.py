@@ -60,7 +60,7 @@ def schema_of(addresses: Mapping[str, Address], types: Mapping[str, pa.DataType]
 
 
 def check_width(width: int, addresses: Mapping[str, Address], request: Request, origin: str) -> None:
-    """Refuse an X that would be a feature and is too wide. A target's is refused for not having the model's genes."""
+    """Refuse an X that would be a feature and is too wide. Of a target's, only the model's genes are used."""
     asked = [ARRAY_COLUMN] if request.features is None else request.features
     is_feature = any(name == ARRAY_COLUMN or (folded(name) == "x" and name not in addresses) for name in asked)
     if width > MAX_INPUTS and is_feature and request.role != "target":
@@ -73,15 +73,22 @@ def check_width(width: int, addresses: Mapping[str, Address], request: Request, 
 
 
 def piece_rows_of(widths: Iterable[int]) -> int:
-    """The rows of a piece, from the widths of the matrices. One that is past the limit is never read."""
+    """The rows of a piece, from the widths of the matrices. One past the limit is mostly sparse, or not read."""
     readable = sum(width for width in widths if width <= MAX_INPUTS)
     return max(1, min(PIECE_ROWS, PIECE_VALUES // max(1, readable)))
 
 
-def in_batches(places: Places, columns: Mapping[str, Values], rows: int, batch_rows: int) -> Iterator[Arrays]:
-    """A sparse matrix is made dense only a batch at a time."""
+def in_batches(
+    places: Places, schema: pa.Schema, columns: Mapping[str, Values], rows: int, batch_rows: int
+) -> Iterator[Arrays]:
+    """A sparse matrix is made dense only a batch at a time. It may have more genes than the batch was sized for."""
+    width = sum(getattr(schema.field(name).type, "list_size", 0) for name in places.columns)
+    batch_rows = max(1, min(batch_rows, PIECE_VALUES // max(width, 1)))
     for start in range(0, rows, batch_rows):
-        arrays = {name: _as_array(columns[name][start : start + batch_rows]) for name in places.columns}
+        arrays = {
+            name: _as_array(columns[name][start : start + batch_rows], schema.field(name).type)
+            for name in places.columns
+        }
         yield places.arrays(pa.record_batch(arrays)) if arrays else Arrays(min(batch_rows, rows - start), [], {})
 
 
@@ -95,9 +102,13 @@ def width_of(shape: Sequence[int]) -> int:
     return int(np.prod(shape[1:]))
 
 
-def _as_array(values: Values) -> pa.Array:
+def _as_array(values: Values, stated: pa.DataType) -> pa.Array:
+    """A matrix keeps the names of its genes, and the type of its own numbers."""
     if isinstance(values, pa.Array):
         return values
     dense = values.toarray() if sparse.issparse(values) else values
     matrix = as_matrix(dense.reshape(len(dense), -1))
-    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1])
+    numbers = pa.array(matrix.ravel())
+    return pa.FixedSizeListArray.from_arrays(
+        numbers, type=pa.list_(stated.value_field.with_type(numbers.type), matrix.shape[1])
+    )

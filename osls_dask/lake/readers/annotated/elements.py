@@ -1,5 +1,6 @@
 """The elements of an open .h5ad file, a slice of rows at a time. anndata decodes them."""
 
+import io
 from collections.abc import Callable
 from functools import partial
 from typing import Any, BinaryIO, TypeVar
@@ -8,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from osls_dask.errors import InputError
 from osls_dask.lake.readers.annotated.columns import NUMBER_KINDS, Address, Values, matrix_type, numbers_of, width_of
 from osls_dask.lake.readers.sliced_files import FileFormat
 from osls_dask.lake.storage.listing import DataFile
+from osls_dask.maths.features.quiet import ignoring_warnings
 
 Value = TypeVar("Value")
 
 H5AD = FileFormat("AnnData", ".h5ad", module="anndata", extra="anndata")
 SPARSE = ("csr_matrix", "csc_matrix")
+CONVERTED = "converted"  # the attribute of a root that is a copy in memory
 SCANNED_VALUES = 1 << 22  # stored values of a CSC matrix that are held at a time, while its rows are picked out
 
 
@@ -27,14 +29,32 @@ def with_root(file: DataFile, read: Callable[[Any], Value]) -> Value:
         import h5py
 
         with h5py.File(stream, "r") as root:
-            if "obs" in root and encoding_of(root) != "anndata":
-                raise InputError(
-                    f"{file.location} was written before anndata 0.8. Read it with anndata.read_h5ad, and pass that "
-                    "or write it again."
-                )
+            if not needs_converting(root):
+                return read(root)
+        with h5py.File(io.BytesIO(), "w") as root:
+            _convert(stream, root)
             return read(root)
 
     return H5AD.read(file, read_stream)
+
+
+def needs_converting(root: Any) -> bool:
+    """Whether it was written before anndata 0.8, or by a library whose attributes are bytes and not text."""
+    used = [root[name] for name in ("X", "obs", "var") if name in root] + list(root.get("obsm", {}).values())
+    groups = [root[name] for name in ("obs", "var") if hasattr(root.get(name), "values")]
+    used += [member for group in groups for member in group.values()]
+    return "obs" in root and not all(isinstance(encoding_of(element), str) for element in [root, *used])
+
+
+def _convert(stream: BinaryIO, root: Any) -> None:
+    """Have anndata read all of a file, and write what may be used of it to a group in today's layout."""
+    anndata = H5AD.library()
+    with ignoring_warnings(""):
+        whole = anndata.read_h5ad(stream)
+    for name in ("X", "obs", "var", "obsm"):
+        if (element := getattr(whole, name)) is not None:
+            anndata.io.write_elem(root, name, dict(element) if name == "obsm" else element)
+    root.attrs[CONVERTED] = True
 
 
 def encoding_of(element: Any) -> str | None:

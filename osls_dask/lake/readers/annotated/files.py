@@ -27,7 +27,9 @@ class H5adReader:
         descriptions = []
         for file, contents in zip(data.files, H5AD.describe_each(data.files, _contents, request), strict=True):
             columns.check_width(contents.widths.get(columns.X, 0), contents.addresses, request, str(file.location))
-            piece_rows = columns.piece_rows_of(contents.widths.values())
+            piece_rows = (
+                max(contents.rows, 1) if contents.is_read_whole else columns.piece_rows_of(contents.widths.values())
+            )
             make_piece = partial(H5adPiece, schema=contents.schema, addresses=contents.addresses)
             descriptions.append(Described(contents.rows, piece_rows, contents.schema, make_piece))
         return files_dataset(request.role, data.files, descriptions)
@@ -44,7 +46,7 @@ class H5adPiece(FileSlice):
         places = Places.find(self.schema, features, others, self.partition_values)
         addresses = {name: self.addresses[name] for name in places.columns}
         values = read_columns(self.file, addresses, self.start, self.start + self.rows)
-        yield from columns.in_batches(places, values, self.rows, batch_rows)
+        yield from columns.in_batches(places, self.schema, values, self.rows, batch_rows)
 
 
 def read_columns(file: DataFile, addresses: Mapping[str, Address], start: int, stop: int) -> dict[str, Values]:
@@ -65,6 +67,7 @@ class _Contents(NamedTuple):
     addresses: dict[str, Address]
     schema: pa.Schema
     widths: dict[Address, int]  # of its matrices
+    is_read_whole: bool
 
 
 def _contents(file: DataFile) -> _Contents:
@@ -88,4 +91,4 @@ def _describe(root: Any) -> _Contents:
         for name, address in addresses.items()
     }
     widths = {address: data_type.list_size for address, data_type in matrices.items()}
-    return _Contents(rows, addresses, columns.schema_of(addresses, types), widths)
+    return _Contents(rows, addresses, columns.schema_of(addresses, types), widths, elements.CONVERTED in root.attrs)

@@ -81,7 +81,7 @@ class AnnDataPiece(Piece):
         values = dict(self.values)
         if self.backing and ARRAY_COLUMN in places.columns:
             values |= read_columns(self.backing, {ARRAY_COLUMN: columns.X}, self.first_row, self.first_row + self.rows)
-        yield from columns.in_batches(places, values, self.rows, batch_rows)
+        yield from columns.in_batches(places, self.schema, values, self.rows, batch_rows)
 
     def narrowed(self, features: Sequence[str], others: Sequence[str]) -> Piece:
         needed = set(compress(self.schema.names, needed_columns(self.schema.names, features, others)))

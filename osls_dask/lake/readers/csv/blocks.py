@@ -1,72 +1,96 @@
-"""From the text of a span to tables, a *block* of whole rows at a time. That is what bounds the memory."""
+"""From the bytes of a span to tables, a *block* of whole rows at a time. That is what bounds the memory."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import accumulate
 from typing import IO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from osls_dask.errors import counted
 from osls_dask.lake.readers.csv.head import Head
-from osls_dask.lake.readers.csv.spellings import Spelling
-from osls_dask.lake.readers.csv.text import Span, open_text
+from osls_dask.lake.readers.csv.values import Spelling
 
-BLOCK_CHARACTERS = 2 << 20
-COLUMN_CHARACTERS = 4096  # each column of a block has a cost of its own, so a block of many grows to this for each
+BLOCK_BYTES = 2 << 20
+COLUMN_BYTES = 4096  # each column of a block has a cost of its own, so a block of many grows to this for each
+MOST_ROW_BYTES = 16 << 20  # past which a quote is taken to be left open
 SHOWN_CHARACTERS = 80  # of a line that is at fault
+# A quoted value, in which a quote is doubled; and one in which it follows a backslash, as Spark writes it.
+QUOTED = {False: rb'"(?:[^"]++|"")*+"', True: rb'"(?:[^"\\]++|\\.)*+"'}
 
 
-class Fault(NamedTuple):
-    """What is wrong with a line."""
+class BadRow(Exception):
+    """A row that cannot be read."""
 
-    line: int  # counted from 1, within a block or a span
-    text: str  # follows "Line 7 of x.csv"
-    is_in_quotes: bool = False
+    def __init__(self, offset: int, text: str, has_backslashes: bool = False, is_open: bool = False) -> None:
+        super().__init__(offset, text, has_backslashes, is_open)
+        self.offset = offset  # in bytes, from the start of the file
+        self.text = text  # follows "Line 7 of x.csv"
+        self.has_backslashes = has_backslashes  # whether Spark's way to escape a quote may explain it
+        self.is_open = is_open  # whether a quote is not closed, which a cut between two spans may explain
 
 
 class Block(NamedTuple):
-    """Whole rows, the last of which ends in a line break. Empty rows are blank lines."""
+    """Whole rows."""
 
-    text: str
+    content: bytes
+    offset: int  # in the file
     head: Head
+    has_backslashes: bool
 
     def parse(self, types: Mapping[int, pa.DataType], spelling: Spelling) -> dict[int, pa.Array]:
-        """Some columns, by their places. If any value is not plainly of its type, all of them come as text.
-
-        Raises ArrowInvalid if a row has too many or too few values.
-        """
+        """Some columns, by their places. If any value is not plainly of its type, all of them come as text."""
         try:
             return self._parse(types, spelling)
         except pa.ArrowInvalid:
+            pass
+        try:
             return self._parse(dict.fromkeys(types, pa.string()), spelling)
+        except pa.ArrowInvalid:
+            width = len(self.head.names)
+            raise self.bad_row(lambda cells: len(cells) != width and not self._is_gap(cells), self._ragged) from None
 
-    def find_fault(self, last_line_only: bool = False) -> Fault | None:
-        """The first row that is ragged, or in which a quote swallows later rows. pyarrow says nothing of the latter."""
-        start = self.text.rfind("\n", 0, -1) + 1 if last_line_only else 0
-        lines = io.StringIO(self.text[start:]).readlines()
-        before = self.text.count("\n", 0, start)
-        records = self.head.dialect.records([*lines, "\n"], strict=True)
-        while (first := records.line_num) < len(lines):
-            try:
-                cells = next(records)
-            except csv.Error:
-                if records.line_num > first + 1:
-                    return Fault(before + first + 1, _open_quote(lines[first]), is_in_quotes=True)
-                continue  # within one line, both readers lose nothing
-            if cells and len(cells) != len(self.head.names):
-                return Fault(before + first + 1, _ragged(lines[first], len(cells), len(self.head.names)))
-        return None
+    def find_gaps(self, columns: Mapping[int, pa.Array], spelling: Spelling) -> np.ndarray | None:
+        """Mark the rows that are empty or repeat the header, given some parsed columns. None if there are none."""
+        place, array = next(iter(columns.items()))
+        if not self._are_blank_or_named(place, array).any():
+            return None
+        columns = self.parse(dict.fromkeys(range(len(self.head.names)), pa.string()), spelling)
+        marks = np.all([self._are_blank_or_named(place, array) for place, array in columns.items()], axis=0)
+        for row in np.flatnonzero(marks).tolist():
+            marks[row] = self._is_gap([array[row].as_py() for array in columns.values()])
+        return marks if marks.any() else None
+
+    def bad_row(self, is_bad: Callable[[list[str]], bool], describe: Callable[[list[str]], str]) -> BadRow:
+        """The error for the first row whose values are bad. pyarrow does not say where a row is, so Python finds it."""
+        lines = self._standard().splitlines(keepends=True)
+        offsets = list(accumulate(map(len, self.content.splitlines(keepends=True)), initial=self.offset))
+        records = csv.reader(map(bytes.decode, lines), delimiter=self.head.separator)
+        start = 0
+        try:
+            for cells in records:
+                if is_bad(cells):
+                    return BadRow(offsets[start], describe(cells), rb"\"" in lines[start])
+                start = records.line_num
+        except csv.Error:  # a value is too long for Python
+            pass
+        return BadRow(offsets[min(start, len(lines) - 1)], "or one after it cannot be read. Check its quotes.")
 
     def _parse(self, types: Mapping[int, pa.DataType], spelling: Spelling) -> dict[int, pa.Array]:
-        content = self.text.encode()
+        content = self._standard()
         names = [str(place) for place in range(len(self.head.names))]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=self.head.dialect.separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.head.separator, newlines_in_values=True, invalid_row_handler=self._on_ragged
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types={names[place]: data_type for place, data_type in types.items()},
@@ -75,53 +99,71 @@ class Block(NamedTuple):
                 decimal_point=spelling.decimal,
             ),
         )
-        return {place: _as_array(column) for place, column in zip(types, table.columns, strict=True)}
+        return {place: column.combine_chunks() for place, column in zip(types, table.columns, strict=True)}
+
+    def _standard(self) -> bytes:
+        """The rows, with each quote in a value doubled."""
+        if not self.has_backslashes:
+            return self.content
+
+        def doubled(value: re.Match[bytes]) -> bytes:
+            return re.sub(rb'\\(["\\])', lambda escape: b'""' if escape[1] == b'"' else b"\\", value[0])
+
+        return re.sub(rb"(?s)(?<![^%b\r\n])%b" % (_escaped(self.head.separator), QUOTED[True]), doubled, self.content)
+
+    def _on_ragged(self, row: pyarrow.csv.InvalidRow) -> str:
+        cells = [cell.strip('"') for cell in row.text.split(self.head.separator)]
+        return "skip" if self._is_gap(cells) else "error"
+
+    def _is_gap(self, cells: list[str]) -> bool:
+        """Where files were joined, the header comes again."""
+        stated = [text for cell in cells if (text := cell.strip(' \t"\ufeff'))]
+        return not "".join(cells).strip() or stated == [name for name in self.head.names if name]
+
+    def _are_blank_or_named(self, place: int, array: pa.Array) -> np.ndarray:
+        if array.type != pa.string():
+            return np.asarray(array.is_null())
+        return np.asarray(pc.is_in(pc.utf8_trim(array, ' \t"\ufeff'), pa.array(["", self.head.names[place]])))
+
+    def _ragged(self, cells: list[str]) -> str:
+        return (
+            f"has {counted(len(cells), 'value')}, where the table has {counted(len(self.head.names), 'column')}: "
+            f"{self.head.separator.join(cells)[:SHOWN_CHARACTERS]!r}. Remove it if it is a note, write the file again "
+            "if it was cut short, and quote any value that holds the separator, as a number with a decimal comma may."
+        )
 
 
-def read_blocks(span: Span, head: Head) -> Iterator[Block]:
-    """The lines below the header. Where files were joined, the header comes again, and is no row."""
-    size = max(BLOCK_CHARACTERS, COLUMN_CHARACTERS * len(head.names))
-    no_row = rf'(?:[{re.escape(head.dialect.separator)} \t]|"")++'
-    if len(head.names) > 1:
-        no_row += "|\N{BYTE ORDER MARK}?" + re.escape(head.header.removesuffix("\n"))
-    no_rows = re.compile(rf"\n(?:{no_row})(?=\n)")
-    with open_text(span) as text:
-        for _ in range(0 if span.start else head.lines):
-            text.readline()
-        while rows := _whole_rows(text, size, head):
-            yield Block(no_rows.sub("\n", f"\n{rows}")[1:], head)
+def cut_blocks(stream: IO[bytes], offset: int, head: Head, has_backslashes: bool) -> Iterator[Block]:
+    """Cut what is left of a stream between its rows, and check its quotes. pyarrow would let one swallow later rows."""
+    size = max(BLOCK_BYTES, COLUMN_BYTES * len(head.names))
+    held = b""
+    while (more := stream.read(size)) or held:
+        held += more
+        if b'"' in held:
+            match = _whole_rows(head.separator, has_backslashes).match(held if more else held + b"\n")
+            end = min(match.end(), len(held)) if match else 0
+        else:
+            end = max(held.rfind(b"\n"), held.rfind(b"\r")) + 1 if more else len(held)
+        if end:
+            yield Block(held[:end], offset, head, has_backslashes)
+            held = held[end:]
+            offset += end
+        elif not more or len(held) > MOST_ROW_BYTES:
+            line = io.StringIO(held[: 4 * SHOWN_CHARACTERS].decode(errors="replace"), None).readline().rstrip("\n")
+            text = (
+                f"opens a quote that is not closed at the end of a value, or has over {MOST_ROW_BYTES >> 20} MiB: "
+                f"{line[:SHOWN_CHARACTERS]!r}. Put a value that holds a quote in quotes, and double the quote in it."
+            )
+            raise BadRow(offset, text, rb"\"" in held, is_open=not more)
 
 
-def _whole_rows(text: IO[str], size: int, head: Head) -> str:
-    """A line break after an odd number of quotes is likely to be part of a value. The scan checks each cut."""
-    parts = [head.dialect.standard(text.read(size) + text.readline())]
-    quotes = parts[0].count('"') if '"' in parts[0] else 0
-    while quotes % 2 and size > 0 and (line := head.dialect.standard(text.readline())):
-        parts.append(line)
-        quotes += line.count('"')
-        size -= len(line)
-    rows = "".join(parts)
-    return rows if rows.endswith("\n") or not rows else f"{rows}\n"
+@cache
+def _whole_rows(separator: str, has_backslashes: bool) -> re.Pattern[bytes]:
+    """A quote opens a value only at its start, and must then close it at its end."""
+    other = rb"[^%b\r\n]" % _escaped(separator)
+    quoted = rb"(?<!%b)%b *+(?!%b)" % (other, QUOTED[has_backslashes], other)
+    return re.compile(rb'(?s)(?:(?:[^"\r\n]++|%b|(?<=%b)"++)*+[\r\n]++)*+' % (quoted, other))
 
 
-def _as_array(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def _shown(line: str) -> str:
-    return repr(line.rstrip("\n")[:SHOWN_CHARACTERS])
-
-
-def _ragged(line: str, values: int, columns: int) -> str:
-    return (
-        f"has {counted(values, 'value')}, where the table has {counted(columns, 'column')}: {_shown(line)}. "
-        "Remove it if it is a note, write the file again if it was cut short, and quote any value that holds "
-        "the separator, as a number with a decimal comma may."
-    )
-
-
-def _open_quote(line: str) -> str:
-    return (
-        f"opens a quote that is not closed at the end of a value, or within {csv.field_size_limit():,} characters: "
-        f"{_shown(line)}. Put a value that holds a quote in quotes, and double the quote within it."
-    )
+def _escaped(separator: str) -> bytes:
+    return re.escape(separator.encode())

@@ -1,24 +1,27 @@
-"""The first reading of a span: it counts the rows, checks their form, and profiles the columns that may be read."""
+"""The first reading of a span: it counts the rows, checks their form, and finds what the wanted columns hold."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from osls_dask.lake.batch import with_period_columns
 from osls_dask.lake.encoding.names import folded
-from osls_dask.lake.encoding.times import Period
-from osls_dask.lake.readers.csv.blocks import Block, Fault, read_blocks
+from osls_dask.lake.readers.csv.blocks import BadRow, Block, cut_blocks
 from osls_dask.lake.readers.csv.head import Head, read_head
-from osls_dask.lake.readers.csv.profiles import Example, Kind, Profile, Use, are_short_integers, plain_kind, trimmed
-from osls_dask.lake.readers.csv.spellings import Spelling
-from osls_dask.lake.readers.csv.text import Span, at_lines
-from osls_dask.lake.readers.csv.totals import Totals
+from osls_dask.lake.readers.csv.text import Span, at_lines, open_bytes
+from osls_dask.lake.readers.csv.values import FLOATS, NULLS, Example, Kind, Spelling, Use, find_kinds, unpadded
 from osls_dask.lake.readers.reader import Request, needed_columns
 
-TOTALS = "is the last, and seems to hold the totals of the rows above it. Remove it."
+LEAST_TOTALLED = 10  # rows; fewer might add up to the next by chance
+ROUNDING = 1e-4  # of a total, as a spreadsheet shows it
+Examples = dict[str, dict[Kind, Example]]  # for each column, under its `column_keys`
 
 
 @dataclass(frozen=True)
@@ -27,36 +30,33 @@ class Needs:
 
     features: Sequence[str] | None
     others: Sequence[str]
-    numbers: frozenset[str]  # these three are folded
-    dates: frozenset[str]
-    categories: frozenset[str]
+    uses: Mapping[str, Use]  # by folded name. Any other column may be a number
     spelling: Spelling
+    nulls: tuple[str, ...]  # even in a name
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        where = request.selection.where
-        periods = [period.column for period in map(Period.of, request.others) if period]
-        numbers = frozenset(map(folded, [*(request.features or ()), *request.selection.names]))
-        categories = frozenset(map(folded, request.categories))
-        dates = frozenset(map(folded, [*periods, *(where.names if where else ())]))
+        selection = request.selection
+        numbers = [*(request.features or ()), *([] if selection.weight is None else [selection.weight])]
+        names = [*with_period_columns(request.naming), *(selection.where.text_names if selection.where else ())]
+        uses = {
+            folded(name): use
+            for use, listed in ((Use.NAME, names), (Use.NUMBER, numbers), (Use.CODE, request.codes))
+            for name in listed
+        }
         spelling = Spelling.of(request.decimal, request.na_values)
-        return cls(request.features, request.others, numbers, dates, categories, spelling)
+        return cls(request.features, request.others, uses, spelling, (*NULLS, *request.na_values.words))
 
     def columns(self, head: Head) -> dict[int, str]:
         """The names of those that may be read, by their places. An index is named as pandas does in Parquet."""
-        names = [f"__index_level_{place}__" for place in range(head.index_columns)] + list(
-            head.names[head.index_columns :]
-        )
+        names = [f"__index_level_{place}__" for place in range(head.index_columns)]
+        names += head.names[head.index_columns :]
         needed = needed_columns(names, self.features, self.others)
         return {place: name for place, name in enumerate(names) if name and needed[place]}
 
     def use_of(self, name: str) -> Use:
-        name = folded(name)
-        is_other = name in map(folded, self.others)
-        is_date = name in self.dates
-        by_default = self.features is None and not (is_other or is_date or name.startswith("__index_level_"))
-        is_category = name in self.categories
-        return Use((name in self.numbers or by_default) and not is_category, is_date, is_other, is_category)
+        is_unasked = self.features is not None and folded(name) not in map(folded, self.others)
+        return self.uses.get(folded(name), Use.NAME if is_unasked or name.startswith("__index_") else Use.NUMBER)
 
 
 class Scan(NamedTuple):
@@ -65,117 +65,133 @@ class Scan(NamedTuple):
     span: Span  # moved to where lines begin
     head: Head | None = None
     rows: int = 0
-    lines: int = 0
-    fault: Fault | None = None  # at which the scan ended
+    block_sizes: tuple[int, ...] = ()
+    has_gaps: bool = False  # whether any row is empty or repeats the header
+    fault: BadRow | None = None  # at which the scan ended
 
 
-class Scans(NamedTuple):
-    """Of some spans."""
-
-    each: list[Scan]
-    profiles: dict[str, Profile]  # under the `profile_keys`
-
-
-def profile_keys(columns: Mapping[int, str]) -> dict[int, str]:
-    """Columns of different files share a profile if their names differ only in case, and those of one file do not."""
+def column_keys(columns: Mapping[int, str]) -> dict[int, str]:
+    """Columns of different files are one if their names differ only in case, and those of one file are not."""
     spellings = Counter(map(folded, columns.values()))
     return {place: folded(name) if spellings[folded(name)] == 1 else name for place, name in columns.items()}
 
 
-def merge_profiles(profiles: dict[str, Profile], later: Mapping[str, Profile]) -> None:
+def merge_examples(examples: Examples, later: Examples) -> None:
     """Add the later ones to the first."""
-    for key, profile in later.items():
-        profiles.setdefault(key, Profile()).merge(profile)
+    for key, of_column in later.items():
+        examples[key] = of_column | examples.get(key, {})
 
 
-def scan_spans(needs: Needs, spans: Sequence[Span]) -> Scans:
-    """A task. What a span with a fault has shown of its columns is left out, since it may be scanned again."""
-    scans = Scans([], {})
+def scan_spans(needs: Needs, spans: Sequence[Span]) -> tuple[list[Scan], Examples]:
+    """A task."""
+    scans = []
+    examples: Examples = {}
     heads: dict[Head | None, Head | None] = {}  # so that equal ones are pickled once
     for span in spans:
-        scan, profiles = span.file.location.retrying(partial(_scan, span, needs))
-        scans.each.append(scan._replace(head=heads.setdefault(scan.head, scan.head)))
-        if scan.rows and not scan.fault:
-            merge_profiles(scans.profiles, profiles)
-    return scans
+        scan, found = span.file.location.retrying(partial(_scan, span, needs))
+        scans.append(scan._replace(head=heads.setdefault(scan.head, scan.head)))
+        merge_examples(examples, found)
+    return scans, examples
 
 
-def _scan(span: Span, needs: Needs) -> tuple[Scan, dict[str, Profile]]:
+def _scan(span: Span, needs: Needs) -> tuple[Scan, Examples]:
     span = at_lines(span)
-    found = read_head(span.file, needs.spelling) if span.size else None
-    if not found:
+    wanted = {folded(name) for name in with_period_columns([*(needs.features or ()), *needs.others])}
+    head = read_head(span.file, wanted, needs.spelling) if span.size else None
+    if not head:
         return Scan(span), {}
-    scanner = _Scanner(span, *found, needs)
-    lines = 0 if span.start else scanner.head.lines
-    for block in read_blocks(span, scanner.head):
-        block_lines = block.text.count("\n")
-        if fault := scanner.add(block, block_lines):
-            return Scan(span, fault=fault._replace(line=lines + fault.line)), {}
-        lines += block_lines
-    if span.stop == span.file.size and scanner.totals.are_last():
-        return Scan(span, fault=Fault(lines - scanner.blank_lines_at_end, TOTALS)), {}
-    return Scan(span, scanner.head, scanner.rows, lines), scanner.profiles
+    scanner = _Scanner(head, needs, str(span.file.location))
+    try:
+        with open_bytes(span) as stream:
+            offset = span.start or len(stream.read(head.size))
+            sizes = [scanner.add(block) for block in cut_blocks(stream, offset, head, span.has_backslashes)]
+        if span.size == span.file.size:
+            scanner.refuse_totals()
+    except BadRow as fault:
+        return Scan(span, fault=fault), {}
+    return Scan(span, head, scanner.rows, tuple(sizes), scanner.has_gaps), scanner.examples if scanner.rows else {}
 
 
 class _Scanner:
-    def __init__(self, span: Span, head: Head, first_row: Sequence[str], needs: Needs) -> None:
-        self.head = head
-        self.rows = 0
-        self.blank_lines_at_end = 0
-        self.totals = Totals(needs.spelling)
-        self._is_whole = span == Span.whole(span.file)
-        self._origin = str(span.file.location)
-        self._spelling = needs.spelling
+    def __init__(self, head: Head, needs: Needs, origin: str) -> None:
         columns = needs.columns(head)
-        self._keys = profile_keys(columns)
-        self._dates = {place for place, name in columns.items() if folded(name) in needs.dates}
+        self._needs = needs
+        self._origin = origin
+        self._keys = column_keys(columns)
+        self._are_numbers = {place for place, name in columns.items() if needs.use_of(name) is Use.NUMBER}
         self._unnamed = [place for place in range(head.index_columns, len(head.names)) if not head.names[place]]
-        self.profiles = {key: Profile() for key in self._keys.values()}
-        for place, text in enumerate(first_row):  # so that even the first block is checked the quick way
-            if place in columns and (kind := plain_kind(text, needs.spelling)):
-                self.profiles[self._keys[place]].examples[kind] = Example(text, self._origin)
+        self._first: tuple[Block, dict[int, pa.Array]] | None = None
+        self.examples: Examples = {key: {} for key in self._keys.values()}
+        self.rows = 0
+        self.has_gaps = False
 
-    def add(self, block: Block, lines: int) -> Fault | None:
-        """Scan the next block, which has so many lines."""
-        try:
-            columns = block.parse(self._types(), self._spelling)
-        except pa.ArrowInvalid as error:
-            return block.find_fault() or Fault(1, f"or one after it cannot be read ({error}). Check its quotes.")
-        rows = len(columns[0])
-        if '"' in block.text and (fault := block.find_fault(last_line_only=rows == lines)):
-            return fault
-        if not rows:
-            self.blank_lines_at_end += lines
-            return None
-        self.rows += rows
-        self.blank_lines_at_end = len(block.text) - len(block.text.rstrip("\n")) - 1
-        self.totals.add(columns, adds_up=self._is_whole)
-        self._profile(columns)
-        return next(filter(None, (self._stray_value(block, place, columns[place]) for place in self._unnamed)), None)
-
-    def _profile(self, columns: Mapping[int, pa.Array]) -> None:
-        """Columns that have had integers mostly go on so, which one look at all of them shows."""
-        profiles = {
-            place: self.profiles[key] for place, key in self._keys.items() if columns[place].type == pa.string()
-        }
-        integers = {place for place, profile in profiles.items() if profile.has_only_integers}
-        settled = integers if are_short_integers([columns[place] for place in integers]) else set()
-        for place in profiles.keys() - settled:
-            profiles[place].add(columns[place], self._origin, self._spelling, place in self._dates)
-
-    def _types(self) -> dict[int, pa.DataType]:
-        """Numbers tell nothing new of a column that has had fractions, so the parser can check those by itself."""
-        types = dict.fromkeys([0, *self._unnamed], pa.string())  # a row of totals says so in its first column
+    def add(self, block: Block) -> int:
+        """Scan the next block, and return its size."""
+        if not block.content.isascii():
+            block.content.decode()
+        spelling = self._needs.spelling
+        columns = block.parse(self._types(block), spelling)
+        if (gaps := block.find_gaps(columns, spelling)) is not None:
+            columns = {place: array.filter(~gaps) for place, array in columns.items()}
+            self.has_gaps = True
+        if block.head.is_padded:
+            columns = {place: unpadded(array) for place, array in columns.items()}
+        for place in self._unnamed:
+            _check_empty(block, place, columns[place])
         for place, key in self._keys.items():
-            kinds = self.profiles[key].examples
-            is_float = Kind.FRACTION in kinds and kinds.keys() <= {Kind.MISSING, Kind.INTEGER, Kind.CODE, Kind.FRACTION}
-            types[place] = pa.float64() if is_float else pa.string()
+            if columns[place].type == pa.string() and Kind.WORD not in self.examples[key]:
+                found = find_kinds(columns[place], spelling, self._needs.nulls)
+                for kind, text in found.items():
+                    self.examples[key].setdefault(kind, Example(text, self._origin))
+        self._first = self._first or (block, columns)
+        self.rows += len(next(iter(columns.values())))
+        return len(block.content)
+
+    def refuse_totals(self) -> None:
+        """Refuse a last row that holds the sums of the others in two columns or more, in a file of one block."""
+        if not self._first or self.rows < LEAST_TOTALLED:
+            return
+        block, columns = self._first
+        numbers = [self._numbers(array) for array in columns.values() if len(array) == self.rows]
+        last = np.array([one[-1] for one in numbers])
+        with np.errstate(all="ignore"):
+            gaps = np.array([np.nansum(one[:-1]) for one in numbers]) / last - 1
+        if (np.abs(gaps) <= ROUNDING).sum() > max(np.isfinite(gaps).sum() / 2, 1):
+            content = block.content.rstrip(b"\r\n \t" + block.head.separator.encode())
+            start = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
+            raise BadRow(block.offset + start, "is the last, and holds the totals of the rows above it. Remove it.")
+
+    def _numbers(self, array: pa.Array) -> np.ndarray:
+        """A column's numbers, with NaN for any other value."""
+        if array.type == pa.string():
+            texts = pc.utf8_trim_whitespace(array)
+            is_number = pc.match_substring_regex(texts, self._needs.spelling.number)
+            array = self._needs.spelling.with_points(pc.if_else(is_number, texts, None)).cast(pa.float64())
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+
+    def _types(self, block: Block) -> dict[int, pa.DataType]:
+        """Numbers tell nothing new of a column that has had fractions, so the parser can check those by itself."""
+        if not self.rows:
+            self._look_ahead(block)
+        types = dict.fromkeys([*self._keys, *self._unnamed] or [0], pa.string())
+        for place in self._are_numbers:
+            kinds = self.examples[self._keys[place]].keys()
+            if kinds & FLOATS and not kinds & {Kind.BOOLEAN, Kind.MARKED, Kind.WORD}:
+                types[place] = pa.float64()
         return types
 
-    def _stray_value(self, block: Block, place: int, texts: pa.Array) -> Fault | None:
-        """Separators at the ends of the rows do no harm, but a value there may mean that the others have shifted."""
-        if set(trimmed(texts.unique()).to_pylist()) <= {""}:
-            return None
-        records = self.head.dialect.records(block.text.split("\n"))
-        line = next((records.line_num for cells in records if cells and cells[place].strip()), 1)
-        return Fault(line, f"has a value in column {place + 1}, which has no name. Name the column, or remove it.")
+    def _look_ahead(self, block: Block) -> None:
+        """Note the fractions of the first row, so that even a small file is checked the quick way."""
+        line = re.match(rb'[^\r\n"]*', block.content)
+        cells = line[0].decode().split(block.head.separator) if line else []
+        spelling = self._needs.spelling
+        for place, cell in enumerate(cells):
+            if place in self._are_numbers and spelling.decimal in cell and re.match(spelling.number, cell):
+                self.examples[self._keys[place]][Kind.FRACTION] = Example(cell, self._origin)
+
+
+def _check_empty(block: Block, place: int, texts: pa.Array) -> None:
+    """Separators at the ends of the rows do no harm, but a value there may mean that the others have shifted."""
+    if pc.max(pc.binary_length(pc.utf8_trim_whitespace(texts))).as_py():
+        text = f"has a value in column {place + 1}, which has no name. Give each column a name, or remove that one."
+        raise block.bad_row(lambda cells: any(map(str.strip, cells[place : place + 1])), lambda _: text)

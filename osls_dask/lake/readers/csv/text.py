@@ -1,4 +1,4 @@
-"""Which files are text tables, by their names; and the text of a file, or of a span of its bytes."""
+"""Which files are text tables, by their names; and the bytes of a file, or of a span of it, in UTF-8."""
 
 import io
 import json
@@ -8,7 +8,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from itertools import accumulate, takewhile
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -30,6 +31,7 @@ class Span(NamedTuple):
     file: DataFile
     start: int
     stop: int
+    has_backslashes: bool = False  # whether a quote in a value is \", as Spark writes it, and not ""
 
     @classmethod
     def whole(cls, file: DataFile) -> "Span":
@@ -52,20 +54,31 @@ def is_packed(location: Location) -> bool:
 
 def at_lines(span: Span) -> Span:
     """Move each end on to where a line begins. Text in UTF-16 is not cut so, and goes whole to the first span."""
-    if span == Span.whole(span.file):
+    if span.size == span.file.size:
         return span
     with _open(span.file) as stream:
         first_bytes = stream.read(SEARCH_BYTES)
         if not json.detect_encoding(first_bytes).startswith("utf-8"):
-            return Span(span.file, span.start and span.file.size, span.file.size)
-        return Span(span.file, _next_line(stream, span.start), _next_line(stream, span.stop))
+            return span._replace(start=span.start and span.file.size, stop=span.file.size)
+        return span._replace(start=_next_line(stream, span.start), stop=_next_line(stream, span.stop))
 
 
 @contextmanager
-def open_text(span: Span) -> Iterator[IO[str]]:
-    """Every kind of line ending reads as \\n. The encoding is UTF-8, unless a byte-order mark says otherwise."""
+def open_bytes(span: Span) -> Iterator[io.BufferedReader]:
+    """Unpack it, and give it in UTF-8. That is its encoding, unless its first bytes say otherwise."""
     with _open(span.file) as stream, _unpacked(stream, span) as unpacked:
-        yield io.TextIOWrapper(unpacked, json.detect_encoding(unpacked.peek(4)[:4]))
+        encoding = json.detect_encoding(unpacked.peek(4)[:4]).removesuffix("-sig")
+        if encoding == "utf-8":
+            yield unpacked
+        else:
+            yield io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(unpacked, "r"), encoding, "utf-8"))
+
+
+def line_at(file: DataFile, offset: int) -> int:
+    """The number of the line that begins after so many bytes of `open_bytes`, counting from 1."""
+    with open_bytes(Span.whole(file)) as stream:
+        ends = accumulate(map(len, io.TextIOWrapper(stream, "latin-1", newline="")))
+        return 1 + sum(1 for _ in takewhile(lambda end: end <= offset, ends))
 
 
 def changed(location: Location) -> InputError:

@@ -24,8 +24,10 @@ TEXT = PLAIN.to_csv(index=False)
 HEADER, *LINES = TEXT.splitlines(keepends=True)
 
 
-def opened(data, features=None, others=("label",), na_values=(), **options):
-    request = Request.of("source", Runner.on(None).each, features, others, NaValues(na_values), PassOptions(**options))
+def opened(data, features=None, others=("label",), na_values=(), codes=(), **options):
+    request = Request.of(
+        "source", Runner.on(None).each, features, others, NaValues(na_values), PassOptions(**options), codes
+    )
     return open_dataset(data, request)
 
 

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import osls_dask as osls
 from tests.lake.readers.csv.reading import FRAME, HEADER, LINES, PLAIN, TEXT, assert_holds, inserted, read
@@ -133,7 +135,7 @@ REFUSED = {
     "an open quote at the end": (TEXT + '1,2,3,"an', "Line 302 of .* opens a quote"),
     "two stray quotes": (inserted('1,2,3,"ant\n1,2,3,bee\n1,2,3,"cat\n'), "Line 252 of .* opens a quote"),
     "totals": (TEXT + TOTALS + "\n", "Line 302 of .* totals"),
-    "totals by their title": (TEXT + "Total,1,2,\n", "Line 302 of .* totals"),
+    "totals with a title": (TEXT + "Total" + TOTALS[TOTALS.index(",") :], "Line 302 of .* totals"),
     "thousands": (PLAIN.assign(a=PLAIN.a.map("{:,.2f}".format)).to_csv(index=False), "'a' .* thousands"),
     "whole thousands": (inserted('1,2,"1,234",ant\n'), "'count' .* '1,234'.* thousands"),
     "Latin-1": (QUOTED.encode("latin-1"), "not text in the encoding UTF-8.* Save it as UTF-8"),
@@ -173,3 +175,49 @@ def test_a_last_row_that_only_resembles_totals_is_data(tmp_path):
     assert_holds(read(tmp_path, frame.to_csv(index=False)), frame)
     flags = pd.DataFrame({"rare": [1] + [0] * 30 + [1]})
     assert_holds(read(tmp_path, flags.to_csv(index=False)), flags)
+
+
+def test_a_last_row_is_data_whatever_it_says(tmp_path):
+    for word in ("average", "Total"):
+        frame = PLAIN.assign(label=PLAIN.label.mask(PLAIN.index == 299, word))
+        assert_holds(read(tmp_path, frame.to_csv(index=False)), frame)
+
+
+@pytest.mark.parametrize("ending", ['12" long', 'a",b', '"', 'C:\\"'])
+def test_a_quote_that_is_escaped_only_late_in_a_file(tmp_path, ending):
+    frame = PLAIN.assign(label=PLAIN.label.mask(PLAIN.index > 290, "x, " + ending).replace("ant", r"C:\\ant"))
+    escaped = ending.replace("\\", "\\\\").replace('"', '\\"')
+    text = frame.to_csv(index=False).replace(f"x, {ending}".replace('"', '""'), f"x, {escaped}")
+    assert_holds(read(tmp_path, text), frame)
+
+
+def test_a_header_of_any_numbers_is_known_by_the_names_that_are_asked_for(tmp_path):
+    frame = PLAIN.set_axis(["2021", "0.5", "7", "label"], axis=1)
+    assert_holds(read(tmp_path, frame.to_csv(index=False)), frame)
+    frame = frame.drop(columns="label")
+    assert_holds(read(tmp_path, frame.to_csv(index=False), features=list(frame), others=()), frame)
+
+
+CELLS = st.text(st.sampled_from([*",;\t|\"\\'\r\n #ax1.é", "\N{BYTE ORDER MARK}"]), min_size=1, max_size=6)
+CELLS |= st.sampled_from(["NA", "None", "Total", "1.10", "007", " x", "x ", '"', "\\", "\n,\n", "label", "-", "#"])
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(CELLS, st.floats(allow_nan=False, allow_infinity=False), CELLS), min_size=1, max_size=30),
+    st.permutations(range(3)),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    st.sampled_from([40, 1 << 20]),
+)
+def test_whatever_python_writes_is_read_back(tmp_path_factory, rows, order, separator, quoting, block_bytes):
+    names = ["label", "x", "note"]
+    rows = [*rows, ("ant", 0.5, "bee")]
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows([row[i] for i in order] for row in [names, *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("osls_dask.lake.readers.csv.blocks.BLOCK_BYTES", block_bytes)
+        patch.setattr("osls_dask.lake.readers.csv.blocks.COLUMN_BYTES", 0)
+        patch.setattr("osls_dask.lake.readers.csv.reader.SPAN_BYTES", 4 * block_bytes)
+        table = read(tmp_path_factory.mktemp("csv"), text.getvalue(), others=["label", "note"])
+    assert [tuple(row[name] for name in names) for row in table.to_pylist()] == rows

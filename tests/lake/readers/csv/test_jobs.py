@@ -48,7 +48,7 @@ def test_checkpoints_and_merges_know_a_file_under_either_decimal_mark(tmp_path, 
 
 def test_a_category_keeps_its_text_though_that_reads_as_fractions(tmp_path):
     rows = oracle.table([100] * 3).assign(version=["1.1", "1.10", "100000", None] * 75)
-    rows.replace("100000", "1e+05").to_csv(path := tmp_path / "t.csv", na_rep="NA")
+    rows.to_csv(path := tmp_path / "t.csv")
     models = [osls.fit(data, "label", categorical="VERSION", **SMALL) for data in (rows, path)]
     found, expected = (osls.estimate(*pair, align="off") for pair in zip(models, (path, rows), strict=True))
     assert oracle.entry(expected)["unknown"]["low"] == 0

@@ -15,8 +15,8 @@ from tests.lake.readers.csv.reading import FRAME, PLAIN, TEXT, assert_holds, ins
 def _small_spans(monkeypatch):
     monkeypatch.setattr("osls_dask.lake.readers.csv.reader.SPAN_BYTES", 2000)
     monkeypatch.setattr("osls_dask.lake.readers.csv.reader.TASK_BYTES", 1 << 20)
-    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.BLOCK_CHARACTERS", 700)
-    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.COLUMN_CHARACTERS", 0)
+    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.BLOCK_BYTES", 700)
+    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.COLUMN_BYTES", 0)
 
 
 @pytest.mark.usefixtures("_small_spans")

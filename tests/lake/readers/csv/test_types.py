@@ -11,8 +11,8 @@ from tests.lake.readers.csv.reading import opened, read, table_of
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.BLOCK_CHARACTERS", 500)
-    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.COLUMN_CHARACTERS", 0)
+    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.BLOCK_BYTES", 500)
+    monkeypatch.setattr("osls_dask.lake.readers.csv.blocks.COLUMN_BYTES", 0)
 
 
 def with_column(name, texts):
@@ -36,7 +36,15 @@ def typed(values):
         ("", "7", [None, 7]),
         ("NA", "EU", ["NA", "EU"]),
         ("NA", "NA", ["NA", "NA"]),
-        ("NA", "3", [None, 3]),
+        ("NA", "3", ["NA", "3"]),
+        ("1", "None", ["1", "None"]),
+        ("1.1", "1.10", ["1.1", "1.10"]),
+        ("1", "1.0", ["1", "1.0"]),
+        ("1.0", "2.0", [1.0, 2.0]),
+        ("0.5", "20260301120000.000001", ["0.5", "20260301120000.000001"]),
+        ("0.5", "9007199254740993", ["0.5", "9007199254740993"]),
+        ("1", "+1", ["1", "+1"]),
+        ("1", "1e3", ["1", "1e3"]),
         ("ant", r"\N", ["ant", None]),
         ("TRUE", "false", [True, False]),
         ("True", "maybe", ["True", "maybe"]),
