@@ -36,7 +36,7 @@ def figures(estimate: dict[str, Any]) -> np.ndarray:
 
 
 def parts_read(estimate: dict[str, Any]) -> tuple[float, float]:
-    """The part of the rows that the shares rest on, and the part that was read in all."""
+    """The part of the rows that the shares rest on, and the part that was embedded in all."""
     total = estimate["rows"] + estimate["rows_unread"]
     return estimate["rows"] / total, (estimate["rows"] + estimate["diagnostics"]["rows_probed"]) / total
 
@@ -54,7 +54,7 @@ def big_lake(root: Path) -> None:
         (whole, *whole_seconds), (spared, *seconds) = found.values()
         gap = np.abs(figures(spared)[0] - figures(whole)[0]).max()
         print(
-            "seed {}: {:.1%} used, {:.1%} read".format(seed, *parts_read(spared)),
+            "seed {}: {:.1%} used, {:.1%} embedded".format(seed, *parts_read(spared)),
             f"largest difference {gap:.5f}",
             "{:.1f} s ({:.1f} of processor time) against {:.1f} s ({:.1f})".format(*seconds, *whole_seconds),
             sep="; ",
@@ -88,6 +88,8 @@ def case(name: str, rng: np.random.Generator) -> pd.DataFrame:
         labels.sort()
     if name == "each file sorted by class":
         labels.reshape(FILES, -1).sort()
+    if name == "some files change part way":
+        labels.reshape(FILES, -1)[rng.choice(FILES, 5), 10_000:] = 0
     centres = CENTRES.copy()
     if name.endswith("near a class"):
         centres[4] = [3, 0, 0, 0, 3.2]
@@ -104,9 +106,13 @@ def table(values: np.ndarray) -> pd.DataFrame:
 def cases(root: Path, seeds: int) -> None:
     names = ["shuffled", "a fifth unknown", "a fifth unknown, near a class", "every class moved", "every class noisier"]
     names += ["files differ a little", "the mix moves with time", "sorted by class", "each file sorted by class"]
-    names += ["a new class in the last 3%", "a new class in a burst of 1.2%"]
+    names += [
+        "a new class in the last 3%",
+        "a new class in a burst of 1.2%",
+        "some files change part way",
+    ]
     tolerances = (0.01, 0.03)
-    print("| Case |", *(f"Spared at {tolerance} | Read | Largest gap |" for tolerance in tolerances))
+    print("| Case |", *(f"Spared at {tolerance} | Embedded | Largest gap |" for tolerance in tolerances))
     causes: Counter[str] = Counter()
     held = []
     for name in names:

@@ -77,8 +77,8 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
         `by`, `weighting`, `closed_set`, `align`, `confidence`, `where`, `weight`, `decimal`, `covariance_rows`,
         `max_missing`, `na_values`, `device`, `checkpoint` and `chunk_rows`, as for `osls estimate`. `by` also takes
         hour(COL), day(COL), week(COL), month(COL) and file(). `roll_up` is {parent: [labels]}, or the path of that as
-        JSON or as CSV with the columns label and parent. With `tolerance`, reading stops once the rest would move no
-        share by more than that.
+        JSON or as CSV with the columns label and parent. With `tolerance`, only a sample of the rows is used, if the
+        rest would move no share by more than that.
 
     Raises
     ------

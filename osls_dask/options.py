@@ -407,7 +407,9 @@ class EstimateOptions(AlignOptions, TargetOptions):
         None, "Also give parents' shares: JSON of {parent: [labels]}, or CSV with label and parent.", str, "FILE"
     )
     tolerance: float | None = option(
-        None, "Stop reading once the rest would move no share by more than this, such as 0.003.", float
+        None,
+        "Use only a sample of the rows, if the rest would move no share by more than this, such as 0.003.",
+        float,
     )
 
     def __post_init__(self) -> None:

@@ -142,16 +142,22 @@ class Batch(NamedTuple):
             yield self
             return
         for start in range(0, self.rows, most_rows):
-            run = slice(start, start + most_rows)
-            yield self._replace(
-                first_row=self.first_row + start,
-                values=[values[run] for values in self.values],
-                categories={column: array[run] for column, array in self.categories.items()},
-                codes=self.codes[run],
-                kept={name: array[run] for name, array in self.kept.items()},
-                selected=None if self.selected is None else self.selected[run],
-                weights=None if self.weights is None else self.weights[run],
-            )
+            yield self.only(slice(start, start + most_rows))._replace(first_row=self.first_row + start)
+
+    def only(self, rows: np.ndarray | slice) -> "Batch":
+        """Keep some of its rows, whose numbers are then lost."""
+
+        def of_arrow(array: pa.Array) -> pa.Array:
+            return array[rows] if isinstance(rows, slice) else _take(array, rows)
+
+        return self._replace(
+            values=[values[rows] for values in self.values],
+            categories={column: of_arrow(array) for column, array in self.categories.items()},
+            codes=self.codes[rows],
+            kept={name: of_arrow(array) for name, array in self.kept.items()},
+            selected=None if self.selected is None else self.selected[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
     def key_numbers(self, numbers: Mapping[Key, int]) -> np.ndarray:
         """(n,): the number of each row's key. A row that has another key, or is not selected, gets len(numbers).

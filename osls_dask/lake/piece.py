@@ -45,7 +45,6 @@ class Piece(ABC):
     selection: Selection = field(default=EVERY_ROW, kw_only=True)
     zones: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)  # of each period in `by`
     date_formats: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)  # unless they are ISO
-    is_head: bool = field(default=False, kw_only=True)  # if so, what it points to goes on beyond its `rows`
 
     @property
     @abstractmethod
@@ -94,18 +93,10 @@ class Piece(ABC):
         """The same piece, which may have let go of any other columns."""
         return self
 
-    def head(self, rows: int) -> "Piece":
-        """A piece of its first rows."""
-        return self if rows >= self.rows else replace(self, rows=rows, is_head=True)
-
-    def ranges(self, features: Sequence[str]) -> dict[str, tuple[float, float]]:
-        """The least and the greatest number in those columns for which that is known at little cost."""
-        return {}
-
     def read_selected(self, features: Sequence[str], others: Sequence[str], batch_rows: int) -> Iterator[Arrays]:
         """As `read_arrays`, with `where` and `weight` applied."""
         names = self.selection.names
-        for arrays in self._read_own_rows(features, list(dict.fromkeys([*others, *names])), batch_rows):
+        for arrays in self.read_arrays(features, list(dict.fromkeys([*others, *names])), batch_rows):
             if not self.selection:
                 yield arrays
                 continue
@@ -153,17 +144,6 @@ class Piece(ABC):
                 if length:
                     return int(length)
         return None
-
-    def _read_own_rows(self, features: Sequence[str], others: Sequence[str], batch_rows: int) -> Iterator[Arrays]:
-        if not self.is_head:
-            yield from self.read_arrays(features, others, batch_rows)
-            return
-        left = self.rows
-        for arrays in self.read_arrays(features, others, min(batch_rows, left)):
-            yield arrays.first(left)
-            left -= arrays.rows
-            if left <= 0:
-                return
 
     def _decode(self, column: Column, array: pa.Array, selected: np.ndarray | None, origin: str) -> np.ndarray:
         try:

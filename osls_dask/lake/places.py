@@ -19,14 +19,6 @@ class Arrays(NamedTuple):
     selected: np.ndarray | None = None  # (n,): whether the row is part of the data; None if all are
     weights: np.ndarray | None = None  # (n,), and 0 where a row is not selected. No reader sets these
 
-    def first(self, rows: int) -> "Arrays":
-        """Keep no more than so many rows."""
-        if rows >= self.rows:
-            return self
-        others = {name: array[:rows] for name, array in self.others.items()}
-        selected = None if self.selected is None else self.selected[:rows]
-        return Arrays(rows, [array[:rows] for array in self.features], others, selected)
-
 
 class Places(NamedTuple):
     """The column, or the member of a struct, that each name stands for."""

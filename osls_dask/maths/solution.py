@@ -49,6 +49,7 @@ class Solution:
 
     shares: np.ndarray  # (c + 1,): the classes, then the unknown share
     covariance: np.ndarray  # (c + 1, c + 1): of their sampling error
+    target_covariance: np.ndarray  # the part of it that is due to the target's mean of φ
     interval: Interval  # which allows for bias too
     status: Status
     evidence: Evidence

@@ -41,6 +41,7 @@ def assess(weighing: Weighing) -> Solution:
     return Solution(
         shares=reported.shares,
         covariance=reported.covariance,
+        target_covariance=weighing.exact.projection.target_covariance(weighing.exact.match.problem),
         interval=_with_twins_spanned(weighing, reported),
         status=_status(weighing, open_set),
         evidence=_evidence(weighing, open_set),
@@ -87,7 +88,10 @@ def assess_by_neighbours(problem: Problem, neighbourly: Neighbourly, options: Es
         "weight_neighbours": 1.0,
     }
     status = _status_by_neighbours(open_set, has_drift=drift_weight > 0.5)
-    return Solution(reported.shares, reported.covariance, reported.interval, status, evidence, changes, diagnostics)
+    of_target = np.zeros_like(reported.covariance)  # this reading counts the sampled rows
+    return Solution(
+        reported.shares, reported.covariance, of_target, reported.interval, status, evidence, changes, diagnostics
+    )
 
 
 def _with_twins_spanned(weighing: Weighing, reading: Reading) -> Interval:

@@ -17,7 +17,7 @@ from osls_dask.lake.batch import Key, Keying, Wanted, key_names
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.groups import check_group_count, meaning_of, sorted_groups
 from osls_dask.lake.encoding.labels import as_label, check_labels, class_of
-from osls_dask.lake.piece import Piece, piece_rows
+from osls_dask.lake.piece import piece_rows
 from osls_dask.lake.selection.selection import check_mean_weights
 from osls_dask.options import MAX_CLASSES
 from osls_dask.store.archive import Archive, Packed
@@ -35,9 +35,6 @@ class Census:
     counts: sparse.csr_array  # (pieces, keys)
     rows_without_key: int = 0  # those whose label is null, blank or among the na_values
     weights: sparse.csr_array | None = None  # (pieces, keys): the sums of the rows' weights, if they have any
-    # These two are for a portion of a census, as portions.py makes them.
-    lots: sparse.csr_array | None = None  # (pieces, keys): from 1, or 0 where the key's rows are not to be read
-    portion: str = ""  # tells its saved work from any other's
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -61,6 +58,11 @@ class Census:
     @property
     def number_of_key(self) -> dict[Key, int]:
         return numbered(self.keys)
+
+    def of_keys(self, numbers: list[int]) -> Self:
+        """The census of some of its keys."""
+        weights = None if self.weights is None else self.weights[:, numbers]
+        return replace(self, keys=[self.keys[key] for key in numbers], counts=self.counts[:, numbers], weights=weights)
 
 
 def numbered(keys: Sequence[Key]) -> dict[Key, int]:
@@ -104,17 +106,6 @@ def count_cells(executor: Executor, data: Dataset, names: tuple[str, ...], optio
     return _put_together(data, names, sorted_groups(cells, names), parts)
 
 
-def count_again(executor: Executor, census: Census, pieces: Sequence[Piece]) -> Census | None:
-    """Count the groups in other pieces of the same data; None if those hold no row of it."""
-    if not pieces:
-        return None
-    data = replace(census.data, pieces=pieces)
-    parts = _count_any_keys(executor, data, census.keying, "groups", "by")
-    present = {meaning_of(key) for part in parts for key in part.keys}
-    keys = [key for key in census.keys if meaning_of(key) in present]
-    return _put_together(data, census.keying, keys, parts) if keys else None
-
-
 class _CountsManifest(msgspec.Struct):
     keys: list[Any]
     keys_in_each_piece: list[int]
@@ -139,13 +130,6 @@ class _Counts(NamedTuple):
 
 
 def _count_keys(executor: Executor, data: Dataset, keying: Keying, what: str, option: str) -> list[_Counts]:
-    parts = _count_any_keys(executor, data, keying, what, option)
-    if not any(part.keys for part in parts):  # no row is selected
-        raise data.empty_error()
-    return parts
-
-
-def _count_any_keys(executor: Executor, data: Dataset, keying: Keying, what: str, option: str) -> list[_Counts]:
     if not any(map(data.needs_column, key_names(keying))) and not data.selects_rows:
         return [_counts_from_paths(data, keying)]
     counting = RowPass(
@@ -155,7 +139,10 @@ def _count_any_keys(executor: Executor, data: Dataset, keying: Keying, what: str
         read=partial(_count_chunk, option),
         saving=Saving(what, _Counts.pack, _Counts.unpack),
     )
-    return executor.run(counting, data.pieces)
+    parts: list[_Counts] = executor.run(counting, data.pieces)
+    if not any(part.keys for part in parts):  # no row is selected
+        raise data.empty_error()
+    return parts
 
 
 def _counts_from_paths(data: Dataset, keying: Keying) -> _Counts:

@@ -22,7 +22,7 @@ WORDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "weighting": ("Weighting", str),
     "where": ("Rows used", "Those where {}".format),
     "weight": ("Column of weights", str),
-    "tolerance": ("Reading stops", lambda share: f"Once no share would move by {100 * share:g} points"),
+    "tolerance": ("Rows used", lambda share: f"Enough that the rest would move no share by {100 * share:g} points"),
     "label": ("Label column", str),
     "by": ("Groups", ", ".join),
     "batch": ("Source's batches", ", ".join),

@@ -122,7 +122,7 @@ def rows_line(result: Mapping[str, Any]) -> str:
         text += f", {dropped:,} dropped for missing values ({missing_line(missing)})"
     if tolerance := result["settings"].get("tolerance"):
         unread = sum(estimate["rows_unread"] for estimate in estimates)
-        text += f", {f'{unread:,}' if unread else 'none'} left unread at a tolerance of {tolerance:g}"
+        text += f", {f'{unread:,}' if unread else 'none'} passed over at a tolerance of {tolerance:g}"
     return text
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from osls_dask.lake.encoding.column import Column, count_inputs
 from osls_dask.maths.drift.frequencies import Frequencies
 from osls_dask.maths.summaries.key_summary import KeySummary, Weighted
-from osls_dask.maths.summaries.lots import Lots
 from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.pooling import pooled
 from osls_dask.maths.summaries.profiles import POINTS
@@ -40,9 +39,9 @@ class KeyRecord:
     set_aside: int  # rows that shaped the feature map, and are not in the summary
     on_gpu: int
     resumed: int = 0  # rows whose sums came from a checkpoint; a file does not keep this
+    passed_over: int = 0  # rows that a tolerance spared, which no file has
     frequencies: Frequencies | None = None  # None if there are no levels or kept nulls, or no row was sampled
     dropped_weight: float = 0.0  # of the dropped rows, if rows are weighted
-    lots: Lots | None = None  # if only some of the key's pieces were read; a file does not keep them
     sample: Sample | None = None  # only if its pass was asked to keep them; neither a file nor a merge does
 
     @property

@@ -56,7 +56,7 @@ def test_groups_take_more_sweeps_to_save_memory_only_where_reading_is_cheap(mode
     pieces = [SimpleNamespace(reading_seconds=lambda _: reading_seconds / 100)] * 100
     counts = sparse.csr_array(np.full((100, 1000), 100))  # 400 MB of sampled rows
     census = SimpleNamespace(
-        counts=counts, totals=counts.sum(axis=0), lots=None, is_weighted=False, data=SimpleNamespace(pieces=pieces)
+        counts=counts, totals=counts.sum(axis=0), is_weighted=False, data=SimpleNamespace(pieces=pieces)
     )
     executor = SimpleNamespace(sizes=TaskSizes(2, None, held_bytes=3e8))
     feature_map = SimpleNamespace(n_inputs=10, width=512, with_features=[])

@@ -82,7 +82,7 @@ def test_a_tolerance(slow, model, tmp_path):
         return osls.estimate(model, target, tolerance=0.05, covariance_rows=4000, **how).to_dict()
 
     quiet = estimate()
-    assert quiet["estimates"][0]["rows_unread"] > 100_000
+    assert quiet["estimates"][0]["rows_unread"] > 50_000
     command = ("estimate", tmp_path / "model", target, "--tolerance", 0.05, "--covariance-rows", 4000)
     disturbed = with_a_worker_killed(slow, estimate, "read-target")
     again = resumed(kill_the_driver(slow, command, tmp_path / "result.json"))

@@ -17,7 +17,7 @@ from osls_dask.lake.readers.file_piece import FilePiece
 from osls_dask.lake.readers.footers import Footer, read_footers, runs_of
 from osls_dask.lake.readers.parquet_files import changed_error, open_parquet, with_footer
 from osls_dask.lake.readers.reader import Request
-from osls_dask.lake.readers.statistics import number_ranges, row_group_bounds
+from osls_dask.lake.readers.statistics import row_group_bounds
 from osls_dask.lake.selection.bounds import Bounds
 from osls_dask.lake.storage.listing import DataFile, Paths, partition_keys
 from osls_dask.lake.storage.location import Location
@@ -69,15 +69,6 @@ class ParquetPiece(FilePiece):
 
     def read_arrays(self, features: Sequence[str], others: Sequence[str], batch_rows: int) -> Iterator[Arrays]:
         return self.file.location.resuming(lambda: self._read_once(features, others, batch_rows))
-
-    def ranges(self, features: Sequence[str]) -> dict[str, tuple[float, float]]:
-        return self.file.location.retrying(partial(self._ranges_once, features))
-
-    def _ranges_once(self, features: Sequence[str]) -> dict[str, tuple[float, float]]:
-        with open_parquet(self.file) as stream:
-            footer = with_footer(self.file, stream)
-            places, _ = self._find_in(footer, features, ())
-            return number_ranges(footer, places.paths, self.row_groups)
 
     def _read_once(self, features: Sequence[str], others: Sequence[str], batch_rows: int) -> Iterator[Arrays]:
         rows = 0
@@ -139,7 +130,7 @@ class ParquetPiece(FilePiece):
             metadata=metadata,
             read_dictionary=texts,
             # By default pyarrow holds whole row groups. An object store is worth that when they are small.
-            pre_buffer=is_remote and stored_bytes < PRE_BUFFER_BYTES and not self.is_head,
+            pre_buffer=is_remote and stored_bytes < PRE_BUFFER_BYTES,
             # Each column has a buffer, which whole pages bypass.
             buffer_size=1 << 20 if is_remote and n_columns <= 64 else 1 << 14,
             page_checksum_verification=True,

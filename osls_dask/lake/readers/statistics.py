@@ -1,7 +1,6 @@
 """The least and the greatest value that a Parquet footer states for a column, in each row group."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +10,6 @@ from osls_dask.lake.encoding.members import Path
 from osls_dask.lake.encoding.text import is_text, value_type
 from osls_dask.lake.selection.bounds import Bounds
 
-NUMBER_TYPES = ("FLOAT", "DOUBLE", "INT32", "INT64")
 UNITS = {"milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 
@@ -30,20 +28,6 @@ def row_group_bounds(parquet: pq.ParquetFile, path: Path) -> Bounds:
         return Bounds(_ends(stated, "min", data_type), _ends(stated, "max", data_type))
     except (pa.ArrowException, ValueError, OverflowError, KeyError):  # such as text that was cut within a letter
         return Bounds.unknown(len(groups), data_type)
-
-
-def number_ranges(parquet: pq.ParquetFile, paths: Sequence[Path], row_groups: range) -> dict[str, tuple[float, float]]:
-    """Over some row groups, for each of the columns that holds numbers, or lists of them, and states its bounds."""
-    names = {".".join(path) for path in paths}
-    groups = [parquet.metadata.row_group(group) for group in row_groups]
-    ranges = {}
-    for index, leaf in enumerate(parquet.schema):
-        name = leaf.path.rsplit(".", 2)[0] if leaf.max_repetition_level else leaf.path  # as in x.list.element
-        if name in names and leaf.physical_type in NUMBER_TYPES:
-            found = [group.column(index).statistics for group in groups]
-            if all(one and one.has_min_max for one in found):
-                ranges[name] = min(one.min_raw for one in found), max(one.max_raw for one in found)
-    return ranges
 
 
 def _type_at(schema: pa.Schema, path: Path) -> pa.DataType:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from osls_dask.errors import InputError
 from osls_dask.lake.dataset import Dataset
@@ -52,16 +51,6 @@ class TablePiece(Piece):
             size = min(batch_rows, self.rows - start)  # pyarrow does not cut short the slice of a table with no columns
             for batch in table.slice(start, size).combine_chunks().to_batches():
                 yield places.arrays(batch)
-
-    def ranges(self, features: Sequence[str]) -> dict[str, tuple[float, float]]:
-        ranges = {}
-        for arrays in self.read_arrays(features, (), self.rows):
-            for name, array in zip(features, arrays.features, strict=True):
-                values = array.flatten() if isinstance(array, pa.ListArray | pa.FixedSizeListArray) else array
-                if (values.type in (pa.float32(), pa.float64()) or pa.types.is_integer(values.type)) and len(values):
-                    low, high = pc.min_max(values).as_py().values()
-                    ranges[name] = (np.nan, np.nan) if low is None else (low, high)
-        return ranges
 
     def narrowed(self, features: Sequence[str], others: Sequence[str]) -> Piece:
         needed = needed_columns(self.table.column_names, features, others)

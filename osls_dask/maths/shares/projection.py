@@ -75,6 +75,12 @@ class Projection:
         """The (c + 1, c + 1) sampling covariance of the c shares and the unknown share."""
         return self.sensitivity @ noise.of(self.equations) @ self.sensitivity.T
 
+    def target_covariance(self, problem: Problem) -> np.ndarray:
+        """The part of that covariance which is due to the target: M Σ_Q Mᵀ / m."""
+        weights = np.append(np.zeros(len(self.shares)), 1 / problem.target.count)
+        noise = self.equations.sandwich([fold.checking_covariance(weights) for fold in problem.folds])
+        return np.asarray(self.sensitivity @ noise @ self.sensitivity.T)
+
     def deviations(self, noise: Noise) -> np.ndarray:
         """Their (c + 1,) standard errors."""
         return np.sqrt(np.maximum(np.diag(self.covariance(noise)), 0))

@@ -18,11 +18,9 @@ from osls_dask.lake.encoding.levels import Levels
 from osls_dask.lake.encoding.missing import Missing
 from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.summaries.lots import LOTS
 from osls_dask.maths.summaries.repeats import find_draws, measure_repeats
 from osls_dask.passes.sampler import Sampler, stable_hash
 from osls_dask.passes.set_aside import SetAside
-from osls_dask.passes.summarize.dealing import Deal, Dealer
 from osls_dask.passes.summarize.key_sums import SWING, KeySums, Samples, join_levels, join_samples, merge_sums
 from osls_dask.passes.summarize.level_counts import LevelCounts, count_levels, is_counted, lacks
 from osls_dask.passes.summarize.memory import summary_bytes
@@ -62,7 +60,7 @@ class Sweep:
     pools: bool = False  # whether the keys are to share their covariances
     mean_weights: np.ndarray | None = None  # (keys,), if the rows have weights. The samplers' rates go by these units
     keeps_samples: bool = False  # whether each key's record is to hold the rows that were sketched
-    deal: Deal | None = None  # if the keys are read in only some of their pieces
+    thinning: Sampler | None = None  # draws the rows that are used, unless all are
     identifying: Identifying | None = None  # if the summaries are to be kept, and so may be merged
 
 
@@ -129,6 +127,22 @@ class _RunningSums(NamedTuple):
     wait: Callable[[], np.ndarray]
 
 
+class _Drawn(NamedTuple):
+    """The rows of a batch that are in the samples A and B."""
+
+    indices: np.ndarray
+    halves: np.ndarray
+    is_to_sketch: np.ndarray
+
+    def take(self, mask: np.ndarray) -> "_Drawn":
+        return _Drawn(*(part[mask] for part in self))
+
+    def among(self, used: np.ndarray) -> "_Drawn":
+        """Keep those that are among some of the batch's rows, and number them within those."""
+        kept = self.take(np.isin(self.indices, used))
+        return kept._replace(indices=np.searchsorted(used, kept.indices))
+
+
 class _Embedder:
     """Takes a task's batches one by one. A row that is left out gets the key number `n_keys`."""
 
@@ -139,11 +153,9 @@ class _Embedder:
         self._backend = open_backend(sweep.feature_map, sweep.device)
         self._rows = self._backend.buffer((sweep.feature_map.n_inputs, chunk.wanted.batch_rows + PADDING))
         is_weighted = sweep.mean_weights is not None
-        n_lots = LOTS if sweep.deal else 0
         self._found = KeySums.empty(
-            np.arange(self._n_keys), len(sweep.encoding.columns), sweep.feature_map.width, is_weighted, n_lots
+            np.arange(self._n_keys), len(sweep.encoding.columns), sweep.feature_map.width, is_weighted
         )
-        self._dealer = Dealer(sweep.deal, self._found, is_weighted) if sweep.deal else None
         self._weigher = None if sweep.mean_weights is None else Weigher(sweep.mean_weights, self._found)
         self._set_aside = np.zeros(0, int)  # row numbers
         if sweep.set_aside:
@@ -162,22 +174,26 @@ class _Embedder:
     def add(self, batch: Batch) -> None:
         self._collect_sums()
         keys = batch.key_numbers(self._sweep.number_of_key)
-        if self._dealer:
-            keys = self._dealer.admit(batch.piece_start, keys)
-        missing = self._encoder.encode(batch.values, keys < self._n_keys, self._rows, batch.origin)
         factors = self._weigher.factors(batch.weights, keys) if self._weigher and batch.weights is not None else None
+        drawn = self._draw_sample(batch, keys, factors)
+        if thinning := self._sweep.thinning:
+            used, _ = thinning.draw(batch.first_row, keys, factors)
+            self._found.passed_over += self._count_by_key(keys) - self._count_by_key(keys[used])
+            if not len(used):
+                return
+            batch, keys, drawn = batch.only(used), keys[used], drawn.among(used)
+            factors = None if factors is None else thinning.stood_for(keys, factors[used]).astype(np.float32)
+        missing = self._encoder.encode(batch.values, keys < self._n_keys, self._rows, batch.origin)
         self._drop(missing, keys, factors)
         self._leave_out(batch.indices_of(self._set_aside), keys, self._found.set_aside)
         self._start_sums(keys, factors)
-        self._draw_sample(batch, keys, factors)
+        self._keep_sample(batch, drawn.take(keys[drawn.indices] < self._n_keys), keys, factors)
         if identifying := self._sweep.identifying:
             uri = self._uris[batch.piece_start]
             self._row_ids.append(identifying.sample(batch, uri, keys < self._n_keys, self._rows))
 
     def finish(self) -> KeySums:
         self._collect_sums()
-        if self._dealer:
-            self._dealer.finish()
         self._sort_drawn_rows()
         found = self._found
         found.samples = join_samples(self._samples)
@@ -203,8 +219,11 @@ class _Embedder:
 
     def _leave_out(self, indices: np.ndarray, keys: np.ndarray, counts: np.ndarray) -> None:
         """Add the rows to their keys' counts, unless they were left out already."""
-        counts += np.bincount(keys[indices], minlength=self._n_keys + 1)[: self._n_keys]
+        counts += self._count_by_key(keys[indices])
         keys[indices] = self._n_keys
+
+    def _count_by_key(self, keys: np.ndarray) -> np.ndarray:
+        return np.bincount(keys, minlength=self._n_keys + 1)[: self._n_keys]
 
     def _start_sums(self, keys: np.ndarray, factors: Factors) -> None:
         """The rows of key k are brought to the places from bounds[k] up to bounds[k + 1]."""
@@ -231,8 +250,15 @@ class _Embedder:
             self._found.sums[keys] += self._weigher.as_weights(wait(), keys) if self._weigher else wait()
             self._running = None
 
-    def _draw_sample(self, batch: Batch, keys: np.ndarray, factors: Factors) -> None:
+    def _draw_sample(self, batch: Batch, keys: np.ndarray, factors: Factors) -> _Drawn:
         drawn, halves = self._sweep.sampler.draw(batch.first_row, keys, factors)
+        if not self._sweep.in_place.any():
+            return _Drawn(drawn, halves, np.zeros(len(drawn), bool))
+        to_sketch, _ = self._sweep.sketch_sampler.draw(batch.first_row, keys, factors)
+        return _Drawn(drawn, halves, np.isin(drawn, to_sketch))
+
+    def _keep_sample(self, batch: Batch, sample: _Drawn, keys: np.ndarray, factors: Factors) -> None:
+        drawn, halves, is_to_sketch = sample
         if not len(drawn):
             return
         rows = self._rows.take(drawn, axis=1)
@@ -247,7 +273,6 @@ class _Embedder:
             stood_for = weights.in_sketch
         self._drawn_slots.append(slots)
         self._drawn_rows.append(rows)
-        is_to_sketch = self._is_to_sketch(batch, keys, drawn, factors)
         self._drawn_to_sketch.append(is_to_sketch)
         is_routed = is_to_sketch | ~self._sweep.in_place[keys[drawn]]
         self._count(batch, keys, drawn[is_routed], stood_for[is_routed])
@@ -275,12 +300,6 @@ class _Embedder:
             if part.levels:
                 levels[index] = count_levels(part, index, batch, routed[~is_missing], keys, weights[~is_missing])
         self._levels.append(levels)
-
-    def _is_to_sketch(self, batch: Batch, keys: np.ndarray, drawn: np.ndarray, factors: Factors) -> np.ndarray:
-        if not self._sweep.in_place.any():
-            return np.zeros(len(drawn), bool)
-        subsample, _ = self._sweep.sketch_sampler.draw(batch.first_row, keys, factors)
-        return np.isin(drawn, subsample)
 
     def _sort_drawn_rows(self) -> None:
         """Each slot's rows become moments here, or are kept to be routed."""

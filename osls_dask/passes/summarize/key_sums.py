@@ -13,7 +13,6 @@ from osls_dask.lake.encoding.missing import Losses
 from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.drift.frequencies import Frequencies
 from osls_dask.maths.summaries.key_summary import KeySummary
-from osls_dask.maths.summaries.lots import Lots
 from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.pooling import pooled_samples
 from osls_dask.maths.summaries.repeats import Repeats
@@ -25,8 +24,8 @@ from osls_dask.store.archive import Archive, Packed
 from osls_dask.store.moments import MomentsEntry, moments_arrays, moments_entry, read_moments
 from osls_dask.store.records import KeyRecord
 
-COUNTERS = ("used", "on_gpu", "resumed", "dropped", "set_aside", "missing")
-TOTALS = ("counted", "counted_squares", "kept_missing", "masses", "sums", "swings", "lots")  # these are floats
+COUNTERS = ("used", "on_gpu", "resumed", "dropped", "set_aside", "passed_over", "missing")
+TOTALS = ("counted", "counted_squares", "kept_missing", "masses", "sums", "swings")  # these are floats
 # The columns of `masses`: the weight in the sums, the sum of its squares, its swing, and the weight that was dropped.
 USED, SQUARES, SWING, DROPPED = range(4)
 Samples = dict[int, np.ndarray]  # for each key, its standardised (d, n) rows in the order of the data
@@ -49,6 +48,7 @@ class KeySums:
     resumed: np.ndarray  # (keys,): those of them that came from a checkpoint
     dropped: np.ndarray  # (keys,): rows with a missing value
     set_aside: np.ndarray  # (keys,): rows that shaped the feature map
+    passed_over: np.ndarray  # (keys,): rows that a tolerance spared
     missing: np.ndarray  # (keys, columns): the dropped rows in which each column was missing
     counted: (
         np.ndarray
@@ -60,7 +60,6 @@ class KeySums:
     swings: (
         np.ndarray
     )  # (keys, D): the sums over sample B less those over sample A; (keys, 0) unless the rows are weighted
-    lots: np.ndarray  # (keys, lots, D + 1): each one's sums and then its mass; there are none if every piece is read
     samples: Samples = field(default_factory=dict)  # on their way to the task that will take their moments
     moments: dict[int, Moments] = field(default_factory=dict)  # for each slot
     sketches: dict[int, Sketch | None] = field(default_factory=dict)  # for each key, once all of its rows are in
@@ -73,11 +72,11 @@ class KeySums:
     not_found: int = 0  # rows that were to be set aside, and that the pass could not find again
 
     @classmethod
-    def empty(cls, keys: np.ndarray, n_columns: int, width: int, is_weighted: bool = False, n_lots: int = 0) -> Self:
+    def empty(cls, keys: np.ndarray, n_columns: int, width: int, is_weighted: bool = False) -> Self:
         """Start with no rows for these keys."""
-        used, on_gpu, resumed, dropped, set_aside = np.zeros((5, len(keys)), np.int64)
+        used, on_gpu, resumed, dropped, set_aside, passed_over = np.zeros((6, len(keys)), np.int64)
         return cls(
-            *(keys, used, on_gpu, resumed, dropped, set_aside),
+            *(keys, used, on_gpu, resumed, dropped, set_aside, passed_over),
             missing=np.zeros((len(keys), n_columns), np.int64),
             counted=np.zeros(len(keys)),
             counted_squares=np.zeros(len(keys)),
@@ -85,19 +84,19 @@ class KeySums:
             masses=np.zeros((len(keys), 4)),
             sums=np.zeros((len(keys), width)),
             swings=np.zeros((len(keys), width if is_weighted else 0)),
-            lots=np.zeros((len(keys), n_lots, width + 1)),
         )
 
     @property
     def rows_read(self) -> np.ndarray:
         """The rows of each key, used or not, (keys,)."""
-        return self.used + self.dropped + self.set_aside
+        return self.used + self.dropped + self.set_aside + self.passed_over
 
     @property
     def losses(self) -> Losses:
         used, dropped = self.masses[:, [USED, DROPPED]].sum(axis=0)
         of_weight = float(dropped / (used + dropped)) if dropped else 0.0
-        return Losses(int(self.rows_read.sum()), int(self.dropped.sum()), self.missing.sum(axis=0), of_weight)
+        rows = int((self.rows_read - self.passed_over).sum())
+        return Losses(rows, int(self.dropped.sum()), self.missing.sum(axis=0), of_weight)
 
     def add_moments(self, more: Iterable[tuple[int, Moments]]) -> None:
         """Add to some slots the moments of more of their rows."""
@@ -145,7 +144,6 @@ class KeySums:
             self,
             sums=no_sums,
             swings=no_sums,
-            lots=np.zeros((len(self.keys), 0, 1)),
             samples={},
             moments={},
             sketches={},
@@ -194,7 +192,7 @@ class KeySums:
         """Dask goes by this when it places tasks and spills results."""
         noise = [moments.noise for moments in self.moments.values() if moments.noise]
         covariances = {id(moments.covariance): moments.covariance for moments in [*self.moments.values(), *noise]}
-        arrays = [self.sums, self.swings, self.lots, *self.samples.values(), *covariances.values()]
+        arrays = [self.sums, self.swings, *self.samples.values(), *covariances.values()]
         arrays += [sample.rows for sample in self.kept.values()]
         counts = [*self.levels.values(), *self.frequencies.values()]
         return sum(array.nbytes for array in arrays) + sum(one.__sizeof__() for one in counts)
@@ -207,9 +205,9 @@ class KeySums:
             set_aside=int(self.set_aside[index]),
             on_gpu=int(self.on_gpu[index]),
             resumed=int(self.resumed[index]),
+            passed_over=int(self.passed_over[index]),
             frequencies=self.frequencies.get(key),
             dropped_weight=float(self.masses[index, DROPPED]),
-            lots=Lots(self.lots[index, :, :-1], self.lots[index, :, -1]) if self.lots.size else None,
             sample=self.kept.get(key),
         )
 
@@ -247,7 +245,7 @@ def merge_sums(parts: Sequence[KeySums]) -> KeySums:
     keys = np.unique(np.concatenate([part.keys for part in parts]))
     first = parts[0]
     is_weighted = first.swings.shape[1] > 0
-    merged = KeySums.empty(keys, first.missing.shape[1], first.sums.shape[1], is_weighted, first.lots.shape[1])
+    merged = KeySums.empty(keys, first.missing.shape[1], first.sums.shape[1], is_weighted)
     for part in parts:
         places = np.searchsorted(keys, part.keys)
         for name in (*COUNTERS, *TOTALS):

@@ -43,7 +43,6 @@ class Plan:
         sampled_rows: float,
         held_bytes: float,
         is_weighted: bool = False,
-        n_lots: int = 0,
     ) -> Self:
         """Plan from the (pieces, keys) counts, the rows to sample of each key, and the most routed bytes to hold."""
         totals = counts.sum(axis=0)
@@ -62,7 +61,7 @@ class Plan:
         key_bytes += sketch_bytes(feature_map.n_inputs)
 
         # The part that each key takes of each of a sweep's three limits.
-        n_sums = 1 + is_weighted + n_lots
+        n_sums = 1 + is_weighted
         of_sums = np.full(len(totals), 8 * (n_sums * feature_map.width + feature_map.n_inputs) / SUMS_BYTES)
         of_moments = in_place * min(key_bytes / BUNDLE_BYTES, 1)
         of_routed_rows = totals * row_bytes / held_bytes

@@ -21,13 +21,11 @@ from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.piece import Piece
 from osls_dask.lake.row_ids import SAMPLED, RowIds
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.summaries.lots import LOTS
 from osls_dask.options import PassOptions
 from osls_dask.passes.census import Census, numbered
 from osls_dask.passes.costs import embedding_seconds
-from osls_dask.passes.sampler import Sampler
+from osls_dask.passes.sampler import Sampler, stable_hash
 from osls_dask.passes.set_aside import SetAside
-from osls_dask.passes.summarize.dealing import Deal
 from osls_dask.passes.summarize.embed import Identifying, Sweep, embed_chunk
 from osls_dask.passes.summarize.key_sums import KeySums, merge_counts, merge_sums
 from osls_dask.passes.summarize.plan import Plan
@@ -55,7 +53,7 @@ class SummaryRequest:
     pools: bool = False  # if so, the keys share their covariances
     keeps_samples: bool = False  # if so, each key's record holds the rows that were sketched
     identifies: bool = False  # if so, it samples the rows' identities
-    verb: str = "Reading"  # begins the title of its progress bar
+    used_parts: np.ndarray | None = None  # (keys,): if given, only a random sample of this part of each key is used
 
     def plan(self) -> Plan:
         """Choose the sampling rates and the sweeps."""
@@ -63,8 +61,7 @@ class SummaryRequest:
         sampled_rows = 0 if self.means_only else covariance_rows
         held_bytes = self._held_bytes(sampled_rows)
         census = self.census
-        n_lots = 0 if census.lots is None else LOTS
-        plan = Plan.make(census.counts, self.feature_map, sampled_rows, held_bytes, census.is_weighted, n_lots)
+        plan = Plan.make(census.counts, self.feature_map, sampled_rows, held_bytes, census.is_weighted)
         return replace(plan, pools=self.pools)
 
     def _held_bytes(self, sampled_rows: float) -> float:
@@ -146,7 +143,6 @@ def declare_sweep(
     holders = np.flatnonzero(census.counts[:, keys].sum(axis=1))
     counts = census.counts[:, keys][holders]
     pieces = [data.pieces[index] for index in holders.tolist()]
-    starts = np.array([piece.first_row for piece in pieces])
     sweep = Sweep(
         encoding=request.encoding,
         feature_map=request.feature_map,
@@ -158,7 +154,7 @@ def declare_sweep(
         sketch_sampler=Sampler(request.seed, "sample", plan.sketch_rates[keys]),
         pools=request.pools,
         mean_weights=census.mean_weights[keys] if census.is_weighted else None,
-        deal=None if census.lots is None else Deal(starts, census.lots[:, keys][holders]),
+        thinning=None if request.used_parts is None else Sampler(request.seed, "sample", request.used_parts[keys]),
         keeps_samples=request.keeps_samples,
         identifying=Identifying(data.places, SAMPLED / census.totals.sum()) if request.identifies else None,
     )
@@ -167,11 +163,12 @@ def declare_sweep(
     check = partial(_check_counts, data.role, counts.sum(axis=0), request.encoding.columns, max_missing)
     # A fit designs its map after its checkpoint is opened, and another processor may round that map differently.
     fingerprint = fingerprint_of(request.encoding, request.feature_map)[:16]
-    stage = f"sums{'-ids' * request.identifies}{census.portion}-{keys[0]}-{fingerprint}"
+    thinned = "" if request.used_parts is None else f"-{stable_hash(census.keys, request.used_parts.tolist()):x}"
+    stage = f"sums{'-ids' * request.identifies}{thinned}-{keys[0]}-{fingerprint}"
     which = "" if is_only_sweep else f" ({number + 1} of {len(plan.sweeps)})"
     row_pass = RowPass(
         name=f"read-{data.role}",
-        title=f"{request.verb} the {data.role}{which}",
+        title=f"Reading the {data.role}{which}",
         wanted=Wanted(request.encoding.columns, census.keying),
         read=partial(embed_chunk, sweep),
         reduce=Routing(sweep, plan, keys, counts, data.keeps_order, check, next_stage),
