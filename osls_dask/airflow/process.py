@@ -26,12 +26,18 @@ class Outcome(NamedTuple):
 class Command:
     """One run of `osls`.
 
-    It stays in the task's process group, so that a SIGKILL to that group leaves nothing behind.
+    Its standard input is a pipe that only the task holds. However the task dies, the pipe closes, and the command ends.
     """
 
     def __init__(self, arguments: Sequence[str], env: Mapping[str, str]) -> None:
         self._line = [sys.executable, "-m", "osls_dask", *arguments]
-        self._env = {**os.environ, **env, "PYTHONIOENCODING": "utf-8", "TTY_COMPATIBLE": "0"}
+        self._env = {
+            **os.environ,
+            **env,
+            "PYTHONIOENCODING": "utf-8",
+            "TTY_COMPATIBLE": "0",
+            "OSLS_END_WITH_STDIN": "1",
+        }
         self._process: subprocess.Popen[str] | None = None
         self._stopped = False
 
@@ -42,7 +48,7 @@ class Command:
             self._process = subprocess.Popen(
                 self._line,
                 env=self._env,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=printed,
                 stderr=subprocess.PIPE,
                 encoding="utf-8",

@@ -29,6 +29,8 @@ def exit_on_signals() -> None:
     theirs.setblocking(False)
     signal.set_wakeup_fd(theirs.detach(), warn_on_full_buffer=False)
     threading.Thread(target=_leave_after_a_while, args=[ours], daemon=True).start()
+    if os.environ.pop("OSLS_END_WITH_STDIN", None):  # as the Airflow operators ask
+        threading.Thread(target=_end_with_stdin, daemon=True).start()
 
 
 def exit_if_interrupted() -> None:
@@ -88,3 +90,9 @@ def _leave_after_a_while(signals: socket.socket) -> None:
         (number,) = signals.recv(1)
     time.sleep(UNWIND_SECONDS)
     os._exit(128 + number)
+
+
+def _end_with_stdin() -> None:
+    while os.read(0, 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -42,7 +42,7 @@ def as_instrument(path, events, types, version="3.0", after=b"", end_shift=0, **
     keywords["DATATYPE"] = {"f4": "F", "f8": "D"}.get(types[0].str[1:], "I")
     for n, one in enumerate(types, 1):
         keywords |= {f"P{n}N": NAMES[n - 1], f"P{n}B": 8 * one.itemsize, f"P{n}R": 1024, f"P{n}E": "0,0"}
-    text = "|" + "".join(f"${key}|{value}|" for key, value in (keywords | changes).items())
+    text = "|" + "".join(f"${key}|{value}|" for key, value in (keywords | changes).items() if value is not None)
     header = f"FCS{version}    " + "".join(f"{offset:8}" for offset in (58, 57 + len(text), start, end, 0, 0))
     path.write_bytes((header + text).encode().ljust(start) + data + after)
     return path
@@ -85,6 +85,7 @@ def test_an_end_that_is_one_byte_too_far(tmp_path):
         {"spillover": matrix_text()},
         {"spill": matrix_text()},
         {"comp": matrix_text()},
+        {"comp": ",".join(["3", *map(str, SPILLOVER.ravel())])},  # as a Navios writes it
         {"spill": matrix_text(NAMES[::-1], SPILLOVER[::-1, ::-1]), "apply compensation": "TRUE"},
         {"spillover": matrix_text(MARKERS)},
         {"spillover": matrix_text(["1", "2", "3"])},
@@ -95,13 +96,21 @@ def test_spillover_is_undone_after_the_gain(tmp_path, keywords):
     np.testing.assert_allclose(read(path), TRUE, atol=1e-3)
 
 
+@pytest.mark.parametrize(("version", "absent"), [("2.0", "TOT"), ("2.0", "P2N"), ("3.0", "P2N")])
+def test_optional_keywords_may_be_absent(tmp_path, version, absent):
+    path = as_instrument(tmp_path / "a.fcs", TRUE, ["<f4"] * 3, version, **{absent: None})
+    names = default_features(path)
+    assert names == ["FITC-A", "P2" if absent == "P2N" else "PE-A", "APC-A"]
+    np.testing.assert_allclose(values(opened(path), names[1]), TRUE[:, 1], atol=1e-3)
+
+
 def test_what_is_compensated_already_is_left_alone(tmp_path):
     prefixed = [f"Comp-{name}" for name in NAMES]
     paths = [
         write(tmp_path / "export.fcs", TRUE, prefixed, spill=matrix_text()),
         write(tmp_path / "renamed.fcs", TRUE, prefixed, spill=matrix_text(prefixed)),
         write(tmp_path / "both.fcs", np.c_[SEEN, TRUE], NAMES + [f"FJ{one}" for one in prefixed], spill=matrix_text()),
-        write(tmp_path / "instrument.fcs", comp=",".join(["3", *map(str, SPILLOVER.ravel())])),
+        write(tmp_path / "instrument.fcs", comp="2,0,0.3,0.05,0"),
         as_instrument(
             tmp_path / "diva.fcs", TRUE, ["<f4"] * 3, "2.0", SPILL=matrix_text(), **{"APPLY COMPENSATION": "TRUE"}
         ),

@@ -31,7 +31,7 @@ def compensation_of(
     """What is still to be applied to the file's events, if anything."""
     if version == "2.0" and keywords.get("apply compensation", "").strip().upper() == "TRUE":
         return None  # FACSDiva compensates what it exports in this version, and only in this one
-    names, spillover = _spillover(keywords, origin)
+    names, spillover = _spillover(keywords, channels, origin)
     if np.array_equal(spillover, np.eye(len(names))):
         return None
     found = [_channel_called(name, channels) for name in names]
@@ -52,14 +52,15 @@ def compensation_of(
     return Compensation(places, np.linalg.inv(spillover))
 
 
-def _spillover(keywords: Mapping[str, str], origin: str) -> tuple[list[str], np.ndarray]:
+def _spillover(keywords: Mapping[str, str], channels: Sequence[Channel], origin: str) -> tuple[list[str], np.ndarray]:
     """The names of n channels, and (n, n): the part of each row's dye that each column's detector sees."""
     for keyword in KEYWORDS:
         count, *entries = (entry.strip() for entry in keywords.get(keyword, "").strip().rstrip(",").split(","))
         size = int(count) if count.isdecimal() else 0
-        has_names = len(entries) == size + size**2
-        # A $COMP without names, like $DFCiTOj, records what the instrument has subtracted already.
-        if not entries or (keyword == "comp" and not has_names):
+        if keyword == "comp" and len(entries) == size**2 and size == len(channels):  # in the parameters' order
+            entries = [*(channel.stored_name for channel in channels), *entries]
+        # Any other $COMP without names, like $DFCiTOj, records what the instrument has subtracted already.
+        if not entries or (keyword == "comp" and len(entries) != size + size**2):
             continue
         try:
             matrix = np.array(entries[size:], float).reshape(size, size)

@@ -21,7 +21,7 @@ BITS = {"I": {8, 16, 32}, "F": {32}, "D": {64}}  # of a number, for each $DATATY
 BYTE_ORDERS = ("1,2,3,4", "4,3,2,1", "1,2", "2,1")
 HEADER_BYTES = 58
 MOST_SUPPLEMENT_BYTES = 1 << 22  # that are searched for keywords; some instruments keep whole archives there
-DECISIVE = r"(p\d+[egs]|spill|spillover|timestep)"  # optional keywords that change a channel's values or its names
+DECISIVE = r"(p\d+[egns]|spill|spillover|timestep)"  # optional keywords that change a channel's values or its names
 EXPORT_AGAIN = "Export it again as FCS 3.1."
 
 
@@ -77,7 +77,22 @@ class EventFile:
 
 def _keywords(stream: BinaryIO) -> Any:
     """FlowIO closes the stream."""
-    return FCS.library().FlowData(stream, only_text=True, ignore_offset_discrepancy=True, nextdata_offset=0)
+
+    class Lenient(FCS.library().FlowData):  # type: ignore[misc]
+        def __setattr__(self, name: str, value: Any) -> None:
+            super().__setattr__(name, _optional_keywords(self.header, value) | value if name == "text" else value)
+
+    return Lenient(stream, only_text=True, ignore_offset_discrepancy=True, nextdata_offset=0)
+
+
+def _optional_keywords(header: Mapping[str, Any], text: Mapping[str, str]) -> dict[str, str]:
+    """FlowIO needs $PnN, which is optional before FCS 3.1, and $TOT, which is optional in 2.0."""
+    numbers = range(1, int(text["par"]) + 1)
+    keywords = {f"p{number}n": f"P{number}" for number in numbers if f"p{number}b" in text}
+    if header["version"] == "2.0" and "tot" not in text:
+        event_bytes = sum(int(text[f"p{number}b"]) for number in numbers) // 8
+        keywords["tot"] = str((header["data_stop"] + 1 - header["data_start"]) // event_bytes)
+    return keywords
 
 
 def _check_supported(flow: Any, origin: str) -> None:

@@ -27,7 +27,8 @@ MOST_READER_VERSION = 3
 WIDENING = {"typeWidening", "typeWidening-preview"}
 READER_FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", *WIDENING),
-    *("variantType", "variantType-preview"),  # such a column is no feature, and leaves the others as they are
+    # A variant column is no feature, and leaves the others as they are.
+    *("variantType", "variantType-preview", "variantShredding", "variantShredding-preview"),
 }
 LAST_LETTER = "\U0010ffff"
 

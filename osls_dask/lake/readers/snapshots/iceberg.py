@@ -14,7 +14,7 @@ from pyiceberg.table.metadata import TableMetadata
 
 from osls_dask.errors import InputError
 from osls_dask.lake.readers.snapshots.columns import TableColumn
-from osls_dask.lake.readers.snapshots.deletions import PositionDeletes
+from osls_dask.lake.readers.snapshots.deletions import Blob, PositionDeletes, blobs_by_data_file
 from osls_dask.lake.readers.snapshots.iceberg_bounds import arrow_values, file_bounds, manifest_bounds
 from osls_dask.lake.readers.snapshots.iceberg_metadata import Home, current_metadata, read_metadata, read_whole
 from osls_dask.lake.readers.snapshots.snapshot import LiveFile, Snapshot, Table
@@ -22,6 +22,8 @@ from osls_dask.lake.selection.condition import Condition
 from osls_dask.lake.storage.listing import DataFile
 from osls_dask.lake.storage.location import Location, look_up_each
 from osls_dask.lake.storage.table_formats import ICEBERG_METADATA
+
+Blobs = dict[str, dict[str, list[Blob]]]  # by the path of a Puffin file, and then by that of a data file
 
 
 def read_iceberg(given: Any, where: Condition | None) -> Snapshot:
@@ -80,14 +82,16 @@ class _Log:
         if current is None:
             return Snapshot(self._table, name, [])
         manifests = list(read_manifest_list(_Fetched(self._home.locate(current.manifest_list))))
-        deletes = self._index(self._entries([one for one in manifests if one.content != ManifestContent.DATA]))
+        of_deletes = self._entries([one for one in manifests if one.content != ManifestContent.DATA])
+        deletes = self._index(of_deletes)
+        blobs = self._read_puffin_footers([entry.data_file for entry in of_deletes])
         of_data = [one for one in manifests if one.content == ManifestContent.DATA]
         of_data = self._pruned(of_data, [one.partition_spec_id for one in of_data], of_data, manifest_bounds)
         entries = self._entries(of_data)
         files = [entry.data_file for entry in entries]
         entries = self._pruned(entries, [file.spec_id for file in files], files, file_bounds)
         entries.sort(key=lambda entry: (entry.sequence_number or 0, entry.data_file.file_path))
-        return Snapshot(self._table, name, [self._live_file(entry, deletes) for entry in entries])
+        return Snapshot(self._table, name, [self._live_file(entry, deletes, blobs) for entry in entries])
 
     def _columns(self, fields: Sequence[Any], mapped: Sequence[Any], are_members: bool) -> tuple[TableColumn, ...]:
         """`mapped` has the names by which they are found in files without ids."""
@@ -141,7 +145,13 @@ class _Log:
             index.add_delete_file(entry, entry.data_file.partition)
         return index
 
-    def _live_file(self, entry: Any, index: DeleteFileIndex) -> LiveFile:
+    def _read_puffin_footers(self, files: Sequence[Any]) -> Blobs:
+        by_path = {file.file_path: self._data_file(file) for file in files if file.file_format == FileFormat.PUFFIN}
+        locations = [file.location for file in by_path.values()]
+        footers = look_up_each(lambda location: location.retrying(partial(blobs_by_data_file, location)), locations)
+        return dict(zip(by_path, footers, strict=True))
+
+    def _live_file(self, entry: Any, index: DeleteFileIndex, blobs: Blobs) -> LiveFile:
         file = entry.data_file
         if file.file_format != FileFormat.PARQUET:
             raise self._refusal(f"data files in the {file.file_format.name} format")
@@ -150,17 +160,19 @@ class _Log:
             for place, column in self._identities(file.spec_id).items()
         }
         deletes = index.for_data_file(entry.sequence_number or 0, file, file.partition)
-        return LiveFile(self._data_file(file), constants, self._deletions(file, deletes) if deletes else None)
+        return LiveFile(self._data_file(file), constants, self._deletions(file, deletes, blobs) if deletes else None)
 
-    def _deletions(self, file: Any, deletes: set[Any]) -> PositionDeletes:
-        by_format: dict[Any, list[DataFile]] = {FileFormat.PARQUET: [], FileFormat.PUFFIN: []}
+    def _deletions(self, file: Any, deletes: set[Any], blobs: Blobs) -> PositionDeletes:
+        """pyiceberg gives each data file all the Puffin files of its partition, so their footers must choose."""
+        parquet_files, vectors = [], []
         for delete in sorted(deletes, key=lambda delete: delete.file_path):
-            if delete.file_format not in by_format:
+            if delete.file_format == FileFormat.PUFFIN:
+                vectors += blobs[delete.file_path].get(file.file_path, [])
+            elif delete.file_format == FileFormat.PARQUET:
+                parquet_files.append(self._data_file(delete))
+            else:
                 raise self._refusal(f"delete files in the {delete.file_format.name} format")
-            by_format[delete.file_format].append(self._data_file(delete))
-        return PositionDeletes(
-            file.file_path, tuple(by_format[FileFormat.PARQUET]), tuple(by_format[FileFormat.PUFFIN])
-        )
+        return PositionDeletes(file.file_path, tuple(parquet_files), tuple(vectors))
 
     def _data_file(self, file: Any) -> DataFile:
         if file.key_metadata:

@@ -4,10 +4,13 @@ Only a table's catalog knows the first for certain. In a folder, the file with t
 anything there speaks against it.
 """
 
+import io
+import re
 from collections import Counter
 from typing import NamedTuple, NoReturn
 
 import pyarrow as pa
+from pyiceberg.exceptions import ValidationError
 from pyiceberg.serializers import FromByteStream
 from pyiceberg.table.metadata import TableMetadata
 
@@ -16,6 +19,7 @@ from osls_dask.lake.readers.snapshots.snapshot import logged_location
 from osls_dask.lake.storage.location import Location, PathInfo
 from osls_dask.lake.storage.table_formats import ICEBERG_FOLDER, ICEBERG_VERSION, metadata_files
 
+NEWER_TYPE = re.compile(rb'"(?:type|element|value)"\s*:\s*"(variant|geometry|geography)\b')
 HINT_FILE = "version-hint.text"
 MOST_RIVALS = 8  # of the files that share a version with another, the newest that are read
 
@@ -57,7 +61,16 @@ def read_metadata(file: Location) -> TableMetadata:
     """Its name says whether it is compressed."""
     is_compressed = file.path.endswith((".gz", ".gz.metadata.json"))
     content = pa.input_stream(pa.py_buffer(read_whole(file)), compression="gzip" if is_compressed else None)
-    return FromByteStream.table_metadata(content)
+    text = content.read()
+    try:
+        return FromByteStream.table_metadata(io.BytesIO(text))
+    except (ValueError, ValidationError):
+        if newer := NEWER_TYPE.search(text):
+            raise InputError(
+                f"The Iceberg table of {file} has, or has had, a {newer[1].decode()} column, and pyiceberg cannot read "
+                "such a table. Export the other columns to Parquet."
+            ) from None
+        raise
 
 
 def current_metadata(folder: Location) -> tuple[Location, TableMetadata]:

@@ -156,11 +156,12 @@ def test_a_deletion_changes_the_identity_though_the_files_stay(tmp_path):
     assert (after[0] != before[0], after[1:]) == (True, before[1:])
 
 
-@pytest.mark.parametrize("feature", ["variantShredding", "somethingNew"])
-def test_a_reader_feature_that_is_not_honoured_is_named(tmp_path, feature):
+def test_a_reader_feature_is_named_unless_it_concerns_variants_alone(tmp_path):
     write_deltalake(tmp_path, numbered(0, 3))
-    logs.commit_delta(tmp_path, logs.delta_protocol(feature))
-    with pytest.raises(osls.InputError, match=feature):
+    logs.commit_delta(tmp_path, logs.delta_protocol("variantType", "variantShredding"))
+    assert values(opened(tmp_path), "id") == [0, 1, 2]
+    logs.commit_delta(tmp_path, logs.delta_protocol("somethingNew"))
+    with pytest.raises(osls.InputError, match="somethingNew"):
         opened(tmp_path)
 
 

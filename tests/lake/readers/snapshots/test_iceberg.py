@@ -276,3 +276,39 @@ def test_a_folder_in_which_two_files_could_be_current_is_refused(versions, misha
     with pytest.raises(osls.InputError, match=f"which metadata file is current: .*{cause}"):
         opened(folder)
     assert opened(files[1]).rows == 1
+
+
+def test_each_puffin_file_is_opened_for_its_footer_and_then_only_for_its_own_data(tmp_path, monkeypatch):
+    table = created(tmp_path)
+    for start in range(0, 50, 10):
+        table.append(numbered(start, start + 10))
+    for file in data_files(table):
+        logs.commit_delete_file(table, file, logs.puffin_vectors({file.file_path: [3]}), "PUFFIN")
+    opens = []
+    real = Location.open
+    monkeypatch.setattr(Location, "open", lambda self: opens.append(self.path) or real(self))
+    assert values(opened(table), "id") == [one for one in range(50) if one % 10 != 3]
+    assert sum(path.endswith("-deletes") for path in opens) == 10
+
+
+def test_a_deletion_vector_with_a_flipped_bit_is_refused(tmp_path):
+    table = created(tmp_path)
+    table.append(numbered(0, 10))
+    (file,) = data_files(table)
+    content = bytearray(logs.puffin_vectors({file.file_path: [3]}))
+    content[len(logs.framed_vector([3])) - 2] ^= 1  # row 2 in the place of row 3
+    logs.commit_delete_file(table, file, bytes(content), "PUFFIN")
+    with pytest.raises(osls.InputError, match="checksum"):
+        values(opened(table), "id")
+
+
+@pytest.mark.parametrize("kind", ["variant", "geometry(srid:4326)"])
+def test_a_column_of_a_type_that_pyiceberg_lacks_is_named(tmp_path, kind):
+    table = created(tmp_path)
+    table.append(numbered(0, 3))
+    path = Path(table.metadata_location.removeprefix("file://"))
+    metadata = json.loads(path.read_text())
+    metadata["schemas"][0]["fields"].append({"id": 99, "name": "extra", "required": False, "type": kind})
+    path.write_text(json.dumps(metadata))
+    with pytest.raises(osls.InputError, match=f"a {kind.partition('(')[0]} column"):
+        opened(path)

@@ -1,0 +1,50 @@
+"""A cache of machine code that many workers can share. It builds on private names of Numba, so it may fail to load."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from osls_dask.version import __version__
+
+
+class SharedCache(FunctionCache):
+    """One that any number of workers can fill at once, and whose full disk fails no job."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _FileForEachKey(self._cache_path, self._impl.filename_base, _kernels_stamp())
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, AttributeError):
+            super().save_overload(sig, data)
+
+
+class _FileForEachKey(IndexDataCacheFile):
+    """Numba numbers its files in an index, so two workers may give one number to code for other types or processors.
+
+    Here a file's name follows from all that its code depends on, and it is written whole by a rename.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_of(key), data)
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError, AttributeError):  # absent, or cut short by a crash
+            return self._load_data(self._name_of(key))
+
+    def _name_of(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((self._version, self._source_stamp, key)).encode()).hexdigest()
+        return f"{self._index_name.removesuffix('.nbi')}.{digest[:32]}.nbc"
+
+
+@cache
+def _kernels_stamp() -> str:
+    """Kernels take in helpers from each other's files, where Numba itself would notice no change."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(repr((__version__, sources)).encode()).hexdigest()
