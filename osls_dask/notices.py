@@ -116,6 +116,15 @@ def odd_labels(name: str, labels: Sequence[object]) -> Notice:
     )
 
 
+def respelt_labels(labels: Sequence[object]) -> Notice:
+    """Some labels may be spellings of one."""
+    return Notice(
+        ODD_LABEL,
+        f"The labels {listing(labels)} differ only in letter case, spaces or a full stop, but were fitted as separate "
+        "classes. If they name one class, spell them alike in the source.",
+    )
+
+
 def uneven_missing(labels: Sequence[object], worst_label: object, worst_part: float, others_part: float) -> Notice:
     """The parts are those that were dropped of the worst class's rows, and of all the other classes'."""
     return Notice(

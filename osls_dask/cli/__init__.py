@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -16,6 +17,8 @@ def main() -> None:
     """Exit with 0 when done, 1 if the run failed, 2 for bad usage or bad input, and 3 for an alert."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # until our handler is imported, Ctrl-C needs no traceback
     _collect_garbage_seldom()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack some letters of a label
+        sys.stdout.reconfigure(errors="backslashreplace")
     from osls_dask.cli import signals
 
     signals.exit_on_signals()

@@ -20,3 +20,9 @@ from osls_dask.backends.rows import squeeze_column
 print(squeeze_column(np.array([1.0]), 0.0, 1.0).round(4))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[0.8814]"
+
+
+def test_a_label_that_the_terminal_cannot_show_is_spelt_out(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,label\n" + "".join(f"{n / 7},Vi\u00eb\n" for n in range(20)), "utf-8")
+    line = [sys.executable, "-m", "osls_dask", "run", *[tmp_path / "rows.csv"] * 2, "--label", "label"]
+    assert rb"Vi\xeb" in subprocess.check_output(line, env=os.environ | {"PYTHONIOENCODING": "ascii"})

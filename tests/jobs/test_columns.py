@@ -208,3 +208,15 @@ def test_exclude():
             osls.fit(SOURCE, "label", **{"exclude": "d"} | options)
     with pytest.raises(osls.InputError, match="'a' is in exclude"):
         osls.fit(SOURCE, "label", like=model, exclude="a")
+
+
+@pytest.mark.parametrize("respelt", ["ANT", "ant.", "ａｎｔ"])
+def test_another_spelling_of_a_label_is_named(respelt):
+    source = SOURCE.assign(label=SOURCE.label.mask(SOURCE.index < 9, respelt))
+    with pytest.warns(UserWarning, match=f"odd-label: .*{respelt}.* differ only in"):
+        osls.fit(source, "label", n_features=64, classifier="none")
+
+
+def test_a_small_code_that_goes_round_is_no_row_id():
+    source = pd.DataFrame({"value": np.arange(400) % 12, "label": np.arange(400) % 12 > 4})
+    assert osls.fit(source, "label", n_features=64, classifier="none").columns == ["value"]

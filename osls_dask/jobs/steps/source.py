@@ -18,7 +18,7 @@ from osls_dask.jobs.steps.columns import (
 from osls_dask.lake.batch import with_period_columns
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.categories import category_names
-from osls_dask.lake.encoding.labels import Label, find_odd_labels
+from osls_dask.lake.encoding.labels import Label, find_odd_labels, find_respelt_labels
 from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.na_values import NO_NA_VALUES, NaValues
 from osls_dask.lake.encoding.names import folded, stored_names
@@ -114,9 +114,9 @@ def doubts_about_columns(source: Source, rows: np.ndarray) -> list[notices.Notic
 
 
 def doubts_about_labels(source: Source, labels: Sequence[Label]) -> list[notices.Notice]:
-    """The warning about classes that look like none."""
-    odd = find_odd_labels(labels)
-    return [notices.odd_labels(source.label, odd)] if odd else []
+    """The warnings about classes that look like none, or like other spellings of one."""
+    warnings = [notices.odd_labels(source.label, odd)] if (odd := find_odd_labels(labels)) else []
+    return warnings + ([notices.respelt_labels(alike)] if (alike := find_respelt_labels(labels)) else [])
 
 
 def _named_columns(options: FitOptions, like: ModelContents | None) -> list[str] | None:

@@ -42,7 +42,7 @@ def _is_row_id(name: str, values: np.ndarray, source_rows: int) -> bool:
         return False
     distinct_part = len(np.unique(values)) / len(values)
     extent = float(values.max()) - float(values.min())
-    counts_up_or_down = max(_rising_and_falling(values)) > 0.9
+    counts_up_or_down = max(_rising_and_falling(values)) > 0.9 and distinct_part * len(values) >= LEAST_ROWS
     numbers_every_row = distinct_part == 1 and 0.8 * source_rows <= extent <= 1.25 * source_rows
     has_id_word = bool(_words(name) & ID_WORDS) and distinct_part > 0.5
     ends_in_id = name.lower().endswith("id") and distinct_part == 1

@@ -1,6 +1,8 @@
 """A label column as small integers and the values that they stand for."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -134,3 +136,14 @@ def check_labels(labels: Iterable[Label], name: str) -> None:
             f"The label {name!r} has more than {MAX_CLASSES:,} classes, which is the limit. "
             "Check that it is the right column, or merge rare classes."
         )
+
+
+def loose_spelling(label: Label) -> str:
+    """A label without its letter case, its spaces, the width of its letters or a closing full stop."""
+    return "".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).removesuffix(".")
+
+
+def find_respelt_labels(labels: Sequence[Label]) -> list[Label]:
+    """Find the labels that share their loose spelling with another."""
+    uses = Counter(map(loose_spelling, labels))
+    return sorted((label for label in labels if uses[loose_spelling(label)] > 1), key=loose_spelling)
