@@ -18,10 +18,10 @@ import pandas as pd
 
 import osls_dask as osls
 from osls_dask.lake.readers.arrays import matrix_table
-from osls_dask.maths.shares.equations import Equations
-from osls_dask.maths.shares.problem import Problem
-from osls_dask.maths.shares.published import project_identity, project_plug_in
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.kernel.equations import Equations
+from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.kernel.published import project_identity, project_plug_in
+from osls_dask.maths.kernel.source import PreparedSource
 
 CLASSES, SOURCE_ROWS, TARGET_ROWS = 5, 2000, 10_000
 DIMENSIONS, UNKNOWN, DISTANCES = (2, 5, 10), (0.2, 0.5, 0.7), {"distant": 10, "nearby": 2}

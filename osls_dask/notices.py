@@ -306,17 +306,18 @@ def few_batches(n_large: int, least_batches: int, least_rows: int) -> Notice:
 
 CANNOT_ALIGN = Notice(
     "cannot-align",
-    "align is 'on' (--align on), but this model cannot allow for drift, so none was allowed for. Fit with the "
-    "default kernel (--kernel gaussian), and with n_features (--n-features) above the number of classes.",
+    "align is 'on' (--align on), but no drift could be allowed for. Fit with a kernel, and give rows or a summary that "
+    "this version has written.",
 )
 
 
-def features_set_aside(kinds: Sequence[str]) -> Notice:
-    """Blocks of these kinds were not used."""
+def could_go_unseen(visibility: float) -> Notice:
+    """The classes overlap so much that a new one would largely hide among them."""
     return Notice(
-        "features-set-aside",
-        f"The {' and '.join(kinds)} features cannot follow classes that have drifted, so the kernel's were used "
-        "alone. To keep them, set align to 'off' (--align off), or fit on rows more like these.",
+        "could-go-unseen",
+        f"A new class could go unseen. If one of the known classes were new, only about {visibility:.0%} of it would be "
+        "recognised as such. So a low unknown share does not show that nothing is new. Add columns that set the classes "
+        "apart, or label a sample of the target.",
     )
 
 
@@ -389,11 +390,9 @@ def drift_or_new(low: float, high: float, has_sketches: bool, has_batches: bool)
     )
 
 
-def classes_changed(has_batches: bool, by_neighbours: bool) -> Notice:
-    """The tolerant reading gave the shares, or the reading by neighbours did and allowed for drift."""
-    if by_neighbours:
-        basis = "rough"
-    elif has_batches:
+def classes_changed(has_batches: bool) -> Notice:
+    """The classifier estimator gave the shares, and the classes have not merely moved."""
+    if has_batches:
         basis = "learnt from how the source's batches differ"
     else:
         basis = "rough, since the fit had no batches (--batch) to learn from"

@@ -1,6 +1,7 @@
 """`estimate`: open the target, summarize each of its groups unless that is done already, and solve for the shares."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from osls_dask.errors import InputError, listing
 from osls_dask.execution.runner import Runner
@@ -15,6 +16,7 @@ from osls_dask.jobs.steps.tolerance import solve_within_tolerance
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.names import folded
 from osls_dask.lake.selection.condition import masked
+from osls_dask.maths.classifier.estimator import CLASSIFIED_ROWS
 from osls_dask.model import contents_of
 from osls_dask.options import EstimateOptions
 from osls_dask.report.entries import Entry
@@ -48,6 +50,7 @@ def estimate_target(
     solver = Solver.of(model, options)
     if isinstance(target, Dataset):
         request = request_summaries(runner, model, solver.source.row_features, target, options)
+        request = replace(request, kept_rows=CLASSIFIED_ROWS)
         if options.tolerance:
             solved = solve_within_tolerance(request, solver)
         else:
@@ -80,7 +83,7 @@ def _solve_from_summary(
                 f"The summary was made without {name}={value!r}. Summarize the rows again with that (--{name})."
             )
     by = summary.by if solver.options.by is None else solver.options.by
-    summary = regroup(summary, by)
+    summary = regroup(summary.for_model(model.identity), by)
     if not by:
         check_can_be_solved(summary.groups[()])
     entries = solve_records(runner, solver, summary.records, answering_for(outputs, len(summary.groups)))

@@ -13,7 +13,7 @@ from osls_dask.execution.executor import Executor
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs.steps.designing import design_from_pilot, design_like
 from osls_dask.jobs.steps.outputs import check_not_input
-from osls_dask.jobs.steps.sketching import Sketched, sketch_source
+from osls_dask.jobs.steps.sketching import sketch_source
 from osls_dask.jobs.steps.source import MAP_OPTIONS, Source, doubts_about_labels, may_keep_missing, open_source
 from osls_dask.lake.batch import Wanted
 from osls_dask.lake.encoding.labels import Label
@@ -80,9 +80,7 @@ def _fit_classes(
     classes = dict(zip(census.keys, records, strict=True))
     _check_no_class_is_lost(classes)
     dropped = np.array([record.dropped for record in records])
-    # Guessed batches teach next to nothing of so many small classes.
-    is_sketched = not pools or options.batch
-    sketched = sketch_source(executor, source, census, design, options) if is_sketched else Sketched(None, [])
+    sketched = sketch_source(executor, source, census, design, options)
     warnings = [*design.warnings, *source.warnings, *doubts_about_labels(source, census.keys)]
     warnings += [*uneven_losses(census.keys, census.totals, dropped), *sketched.warnings]
     return ModelContents(
@@ -92,6 +90,7 @@ def _fit_classes(
         spread=design.spread,
         classes=classes,
         sketch=sketched.sketch,
+        held_out_unknown=sketched.held_out_unknown,
         rows_unlabelled=census.rows_without_key,
         warnings=[*warnings, *pass_warnings],
         settings=settings,

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from osls_dask.execution.runner import Runner
+from osls_dask.backends.threads import one_blas_thread
+from osls_dask.execution.runner import Pending, Runner
 from osls_dask.jobs.steps.outputs import check_not_input
 from osls_dask.jobs.steps.target import open_rows, request_summaries
 from osls_dask.lake.batch import Wanted
+from osls_dask.maths.classifier.estimator import CLASSIFIED_ROWS, ClassifierEstimator
 from osls_dask.model import contents_of
 from osls_dask.options import TargetOptions
 from osls_dask.passes.summarize.memory import check_group_memory
-from osls_dask.passes.summarize.sweeps import summarize_groups, summarize_keys
+from osls_dask.passes.summarize.sweeps import summarize_keys, summarize_then
+from osls_dask.store.records import KeyRecord
 from osls_dask.store.summaries import SummaryContents
 from osls_dask.summary import Summary
 
@@ -28,8 +33,12 @@ def summarize(
     check_group_memory(
         runner.capacity, census.totals, contents.width, contents.feature_map.n_inputs, census.is_weighted
     )
-    request = replace(request, identifies=True)
-    records, warnings, row_ids = summarize_groups(request) if by else summarize_keys(request)
+    request = replace(request, identifies=True, kept_rows=CLASSIFIED_ROWS)
+    if by:
+        records, warnings, row_ids = summarize_then(request, partial(_start_finishing, runner, contents.classifier))
+    else:
+        (record,), warnings, row_ids = summarize_keys(request)
+        records = [_counted(contents.classifier, record)]
     summary = SummaryContents(
         columns=contents.columns,
         fingerprint=contents.fingerprint,
@@ -40,5 +49,27 @@ def summarize(
         settings={name: value for name, value in options.settings().items() if name != "by"},
         inputs=target.identity(Wanted(contents.columns, by)),
         row_ids=[row_ids],
+        counted_by=contents.identity,
     )
     return Summary(summary)
+
+
+def _start_finishing(
+    runner: Runner, classifier: ClassifierEstimator, record_lists: dict[int, Pending]
+) -> list[Pending]:
+    sent = runner.send("classifier", classifier, everywhere=True)
+    inputs = [[sent, records] for records in record_lists.values()]
+    return runner.then("finish-groups", [_finish] * len(inputs), inputs, priority=2)
+
+
+def _finish(inputs: Sequence[Any]) -> list[KeyRecord]:
+    """Each record is made compact on its worker, so that the driver holds no whole covariance."""
+    classifier, records = inputs
+    with one_blas_thread():
+        return [_counted(classifier, record).compact() for record in records]
+
+
+def _counted(classifier: ClassifierEstimator, record: KeyRecord) -> KeyRecord:
+    """No file holds rows, so a summary keeps what the classifier makes of them."""
+    with one_blas_thread():
+        return replace(record, counts=record.sample and classifier.fit(record.sample), sample=None)

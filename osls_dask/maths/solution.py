@@ -6,9 +6,8 @@ from enum import Enum, auto
 import numpy as np
 
 from osls_dask.maths.drift.changes import Changes
-from osls_dask.maths.shares.confusion import Confusion
-from osls_dask.maths.shares.intervals import Interval
-from osls_dask.maths.tolerant.misses import Mixups
+from osls_dask.maths.estimate import Hypothesis, Interval
+from osls_dask.maths.kernel.confusion import Confusion
 
 
 class Status(Enum):
@@ -16,8 +15,8 @@ class Status(Enum):
 
     MIXTURE = auto()  # it differs from a mixture of the classes as they were by no more than chance
     UNKNOWN_ROWS = auto()  # it differs by more, and an unknown share that is clearly above 0 accounts for that
-    ALIGNED = auto()  # the classes were moved to where they are in it
-    TOLERATED = auto()  # some or all of the classes have changed, and were recognised by the tolerant reading
+    ALIGNED = auto()  # the classes have moved, and the classifier estimator allowed for that
+    TOLERATED = auto()  # they have changed in other ways too
     UNEXPLAINED = auto()  # it differs by more than chance, and neither unknown rows nor movement account for that
 
 
@@ -31,16 +30,14 @@ class Evidence:
     small_classes: list[int]  # the same, of the source's classes
     tiny_classes: list[int]  # those so small that their rows may be counted as unknown
     confusion: Confusion
+    visibility: float | None  # the mean part of a class that would be seen as new; None if the neighbours lead
     n_features: int
     has_kernel: bool  # without one, no unknown share can be seen
-    can_align: bool
-    kinds_unused: list[str]  # of the blocks that could not be moved with the classes, and were not used
     sure_unknown: float | None  # the open set's unknown share, if it is surely above 0; even in a closed-set solve
     weighting_gap: float | None  # a published weighting's largest distance from robust, if chance cannot explain it
     drift_or_new: bool  # whether part of the target may be known classes that drifted, or may be new
-    has_sketches: bool  # of both the source and the target. Without them there is no tolerant reading
+    lacks_rows: bool  # whether the classes may have drifted, and the files do not let the classifier run
     has_batches: bool  # whether drift was learnt from named batches
-    by_neighbours: bool  # whether the shares are mostly those of the reading by neighbours, which learns from none
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +48,12 @@ class Solution:
     covariance: np.ndarray  # (c + 1, c + 1): of their sampling error
     target_covariance: np.ndarray  # the part of it that is due to the target's mean of φ
     interval: Interval  # which allows for bias too
+    interval_as_read: Interval  # before twins were given their total, which says nothing of a parent's error
+    probabilities: dict[Hypothesis, float]  # in the open set, of those that are not ruled out
+    weights: dict[Hypothesis, float]  # of their estimates in the shares
     status: Status
     evidence: Evidence
     changes: Changes
     diagnostics: dict[str, float | bool]
-    mixups: Mixups | None = None  # found only for `roll_up`
-    interval_as_read: Interval | None = (
-        None  # before twins were given their total, which says nothing of a parent's error
-    )
+    # For `roll_up`, (2, c + 1, c + 1): the deviations, downwards and upwards, that each class owes to each other one.
+    mixups: np.ndarray | None = None

@@ -1,189 +1,179 @@
-"""From the summaries of the classes and of a target to a `Solution`."""
+"""From the fits of a target to its solution: mix the hypotheses, and say what has changed."""
 
 import numpy as np
+from scipy import special
 
+from osls_dask.maths import gate
 from osls_dask.maths.drift.changes import Changes, clear_shifts, find_rescaled_columns, has_mix_changed
-from osls_dask.maths.drift.odd_columns import OddColumn, find_odd_columns
-from osls_dask.maths.drift.units import STRETCH, Rescaling
+from osls_dask.maths.drift.odd_columns import find_odd_columns
+from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
 from osls_dask.maths.features.block import Role
-from osls_dask.maths.neighbours.source import TalliedSource
-from osls_dask.maths.readings.neighbourly import Neighbourly
-from osls_dask.maths.readings.reading import Reading, say_of
-from osls_dask.maths.readings.sketched import SketchedSource
-from osls_dask.maths.readings.weighing import Weighing
-from osls_dask.maths.shares.diagnostics import UNMEASURED
-from osls_dask.maths.shares.intervals import Interval, widen
-from osls_dask.maths.shares.problem import FEW_ROWS, Problem
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.fits import Fits
+from osls_dask.maths.kernel.confusion import Confusion
+from osls_dask.maths.kernel.diagnostics import UNMEASURED
+from osls_dask.maths.kernel.misfit import MISFIT_LEVEL
+from osls_dask.maths.kernel.problem import FEW_ROWS, Problem
 from osls_dask.maths.solution import Evidence, Solution, Status
-from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.options import EstimateOptions
 
-CLEAR = 0.95  # the confidence at which unknown rows account for a misfit, whatever that of the user's intervals is
-LEAST_DISPUTED = 0.02  # a smaller share that may be drift or new is left to the interval
+SURE = 1 - MISFIT_LEVEL  # the findings keep this confidence, whatever that of the user's intervals is
+NEGLIGIBLE = 0.02  # an unknown share, or a disagreement about one, that is left to the interval
+SAME_SPREAD = 0.15  # by this part of itself may the variance of classes differ that have moved and no more
+
+Estimates = dict[Hypothesis, Estimate]
 
 
-def solve(
-    source: PreparedSource, target: KeySummary, options: EstimateOptions, sketched: SketchedSource | None = None
-) -> Solution:
-    """Weigh the readings of a target, and then assess what they found."""
-    neighbourly = Neighbourly.of(TalliedSource.of(source.classes, source.feature_map.prototypes), target)
-    return assess(Weighing.of(Problem.pose(source, target), sketched, options, neighbourly))
+def solve(fits: Fits, options: EstimateOptions) -> Solution:
+    """The open set's robust estimate decides what is new, whatever is reported."""
+    probabilities = fits.probabilities(options.align)
+    estimates = {hypothesis: fits.estimate(hypothesis, closed_set=False) for hypothesis in probabilities}
+    open_set = _mixture(fits, estimates, probabilities)
+    believed = probabilities
+    if options.closed_set:
+        believed = probabilities if options.align == "off" else _given_nothing_new(estimates, probabilities)
+        estimates = {hypothesis: fits.estimate(hypothesis, closed_set=True) for hypothesis in believed}
+    robust = _mixture(fits, estimates, believed)
 
+    diagnostics, target_covariance, weighting_gap = UNMEASURED, np.zeros((len(open_set.shares),) * 2), None
+    if kernel := fits.kernel:
+        projection = kernel.project(options.weighting, options.closed_set)
+        diagnostics = kernel.diagnostics(projection, options.weighting)
+        target_covariance = projection.target_covariance(kernel.problem)
+        if options.weighting != "robust" and Hypothesis.UNCHANGED in estimates:
+            published = kernel.unbiased(projection)
+            weighting_gap = kernel.gap_from_robust(published, options.closed_set)
+            # It allows for no bias, so its interval must reach the robust one.
+            reach = estimates[Hypothesis.UNCHANGED].interval(options.confidence)
+            estimates[Hypothesis.UNCHANGED] = published.reaching(reach, options.confidence)
 
-def assess(weighing: Weighing) -> Solution:
-    """Give the shares their intervals, a status and the evidence for it."""
-    options = weighing.options
-    # The open set's robust reading decides what is new, whatever is reported.
-    open_set = weighing.reading(as_asked=False)
-    is_default = options.weighting == "robust" and not options.closed_set
-    reported = open_set if is_default else weighing.reading(as_asked=True)
+    reported = _mixture(fits, estimates, believed)
+    interval = reported.interval(options.confidence)
+    if options.closed_set:
+        interval.high[-1] = 0
+    weights = dict(zip(believed, robust.weights[0].tolist(), strict=True))
+    drifted = 1 - weights.get(Hypothesis.UNCHANGED, 0.0)
+    changes = _changes(fits, robust, is_drifted=drifted > 0.5)
     return Solution(
         shares=reported.shares,
-        covariance=reported.covariance,
-        target_covariance=weighing.exact.projection.target_covariance(weighing.exact.match.problem),
-        interval=_with_twins_spanned(weighing, reported),
-        status=_status(weighing, open_set),
-        evidence=_evidence(weighing, open_set),
-        changes=_changes(weighing, reported if options.closed_set else open_set),
-        diagnostics=_diagnostics(weighing),
-        mixups=weighing.mixups if options.roll_up else None,
-        interval_as_read=reported.interval,
+        covariance=np.tensordot(reported.weights[0], [one.covariance for one in estimates.values()], axes=1),
+        target_covariance=target_covariance,
+        interval=_spanning_twins(reported.shares, interval, fits.confusion),
+        interval_as_read=interval,
+        probabilities=probabilities,
+        weights=weights,
+        status=_status(fits, open_set, changes),
+        evidence=_evidence(fits, open_set, probabilities, None if drifted > 0.5 else weighting_gap),
+        changes=changes,
+        diagnostics={
+            **diagnostics,
+            "unknown_unaligned": float(fits.unchanged.kernel.estimate.shares[-1]),
+            "weight_drifted": drifted,
+            "weight_neighbours": (1 - drifted) * fits.unchanged.neighbours_weight,
+        },
+        mixups=_mixups(fits, drifted) if options.roll_up else None,
     )
 
 
-def assess_by_neighbours(problem: Problem, neighbourly: Neighbourly, options: EstimateOptions) -> Solution:
-    """Read a target by its neighbours alone, as a model must that has more classes than features."""
-    allows_drift = options.align != "off"
-    open_set = neighbourly.reading(options.confidence, False, allows_drift)
-    reported = neighbourly.reading(options.confidence, True, allows_drift) if options.closed_set else open_set
-    drift_weight = neighbourly.drift_weight if allows_drift else 0.0
-    evidence = Evidence(
-        target_rows=round(problem.target.count),
-        has_weights=problem.has_weights,
-        small_target=problem.target.count < FEW_ROWS,
-        small_classes=problem.source.classes_under(FEW_ROWS),
-        tiny_classes=neighbourly.tiny_classes,
-        confusion=neighbourly.confusion,
-        n_features=neighbourly.tallies.source.n_nearest,
-        has_kernel=True,
-        can_align=False,
-        kinds_unused=[],
-        sure_unknown=float(open_set.shares[-1]) if open_set.sure.low[-1] > 0 else None,
-        weighting_gap=None,
-        drift_or_new=open_set.disputed > LEAST_DISPUTED,
-        has_sketches=True,
-        has_batches=False,
-        by_neighbours=True,
-    )
-    rescalings = []
-    if problem.has_profile and neighbourly.drift_weight:
-        rescalings = find_rescaled_columns(problem, neighbourly.accounts.still.share, open_set.shares[-1])
-    changes = _changes_of(problem, reported, None, rescalings)
-    diagnostics = {
-        **UNMEASURED,
-        "unknown_unaligned": neighbourly.accounts.still.share,
-        "weight_drifted": float(say_of(drift_weight)),
-        "weight_moved": 0.0,
-        "weight_neighbours": 1.0,
-    }
-    status = _status_by_neighbours(open_set, has_drift=drift_weight > 0.5)
-    of_target = np.zeros_like(reported.covariance)  # this reading counts the sampled rows
-    return Solution(
-        reported.shares, reported.covariance, of_target, reported.interval, status, evidence, changes, diagnostics
-    )
+def _mixture(fits: Fits, estimates: Estimates, probabilities: gate.Probabilities) -> gate.Mixture:
+    """Where the classifier could not run, drift only widens the intervals."""
+    mixture = gate.Mixture.of(estimates, probabilities)
+    is_guess = np.array([one is not Hypothesis.UNCHANGED and fits.counts is None for one in probabilities])
+    if is_guess.any() and not is_guess.all():
+        return mixture._replace(weights=gate.share_weights(mixture.probabilities * ~is_guess))
+    return mixture
 
 
-def _with_twins_spanned(weighing: Weighing, reading: Reading) -> Interval:
-    """Either of two twins may hold their total. The exact readings say so themselves."""
-    twins = weighing.evidence.still.confusion.unresolved if weighing.is_tolerant else []
-    return widen(reading.shares, reading.interval, twins, tiny=[])
+def _given_nothing_new(estimates: Estimates, probabilities: gate.Probabilities) -> gate.Probabilities:
+    """Apply Bayes' rule for the closed set. What would be unknown among unchanged classes can then only be drift."""
+    unchanged = probabilities.get(Hypothesis.UNCHANGED, 0.0)
+    drifted = 1 - unchanged + gate.RULED_OUT / 4  # which the open set may have ruled out
+    if estimate := estimates.get(Hypothesis.UNCHANGED):
+        unchanged *= special.ndtr((NEGLIGIBLE - estimate.shares[-1]) / (estimate.below[-1] + 1e-12))
+    return gate.by_hypothesis(gate.without_ruled_out(np.array([unchanged, drifted, 0]) / (unchanged + drifted)))
 
 
-def _status(weighing: Weighing, open_set: Reading) -> Status:
-    still = weighing.evidence.still
-    if weighing.is_moved:
-        return Status.ALIGNED
-    if weighing.is_tolerant:
-        return Status.TOLERATED
-    if weighing.is_by_neighbours:
-        status = _status_by_neighbours(open_set, weighing.neighbours_allow_drift)
-        return Status.UNEXPLAINED if status is Status.MIXTURE and still.match.misfit.significant else status
-    if not still.match.misfit.significant:
-        return Status.MIXTURE
-    if still.open_set.interval(CLEAR).low[-1] > 0:
-        return Status.UNKNOWN_ROWS
-    return Status.UNEXPLAINED
+def _spanning_twins(shares: np.ndarray, interval: Interval, confusion: Confusion) -> Interval:
+    """Of classes that cannot be told apart, the total is known, but not its division."""
+    low, high = interval.low.copy(), interval.high.copy()
+    for twins in confusion.unresolved:
+        low[twins] = 0
+        high[twins] = min(shares[twins].sum() + np.linalg.norm((interval.high - shares)[twins]), 1)
+    return Interval(low, high)
 
 
-def _status_by_neighbours(open_set: Reading, has_drift: bool) -> Status:
-    if has_drift:
-        return Status.TOLERATED
-    return Status.UNKNOWN_ROWS if open_set.low[0, -1] > 0 or open_set.disputed else Status.MIXTURE
+def _mixups(fits: Fits, drifted: float) -> np.ndarray | None:
+    if not (drifted and fits.counts):
+        return None
+    estimate = fits.estimate(Hypothesis.DRIFTED, closed_set=False)
+    confusions = np.pad(fits.estimators.classifier.confusions, (0, 1))
+    return np.asarray(drifted * np.stack([estimate.below, estimate.above])[:, :, None] * confusions)
 
 
-def _evidence(weighing: Weighing, open_set: Reading) -> Evidence:
-    problem = weighing.evidence.still.match.problem
-    source = problem.source
-    feature_map = source.feature_map
-    sketched = weighing.evidence.sketched
-    leader = weighing.neighbourly if weighing.is_by_neighbours else None
-    unused_blocks = [block for block in feature_map.with_features if block is not feature_map.fourier]
-    return Evidence(
-        target_rows=round(problem.target.count),
-        has_weights=problem.has_weights,
-        small_target=problem.target.count < FEW_ROWS,
-        small_classes=source.classes_under(FEW_ROWS),
-        tiny_classes=(leader or source).tiny_classes,
-        confusion=(leader or weighing.exact).confusion,
-        n_features=weighing.exact.match.problem.width,
-        has_kernel=feature_map.find(Role.KERNEL) is not None,
-        can_align=feature_map.fourier is not None,
-        kinds_unused=[block.kind for block in unused_blocks if weighing.is_moved],
-        sure_unknown=float(open_set.shares[-1]) if open_set.sure.low[-1] > 0 else None,
-        weighting_gap=None if weighing.is_tolerant else weighing.exact.weighting_gap,
-        drift_or_new=open_set.disputed > LEAST_DISPUTED,
-        has_sketches=sketched is not None or weighing.neighbourly is not None,
-        has_batches=sketched is not None and sketched.source.sketch.has_batches,
-        by_neighbours=weighing.is_by_neighbours,
-    )
-
-
-def _changes(weighing: Weighing, reading: Reading) -> Changes:
-    evidence = weighing.evidence
-    problem = evidence.still.match.problem
-    rescalings = []
-    has_misfit = problem.has_profile and evidence.still.match.misfit.significant
-    # In another unit no class would stand still.
-    if has_misfit and evidence.may_all_have_changed and not weighing.is_regrouped:
-        rescalings = find_rescaled_columns(problem, evidence.still.open_set.shares[-1], reading.shares[-1])
-    return _changes_of(problem, reading, weighing.shifts, rescalings)
-
-
-def _changes_of(problem: Problem, reading: Reading, shifts: np.ndarray | None, rescalings: list[Rescaling]) -> Changes:
-    # In another unit, any rows look new. An offset alone may just as well be a new class.
-    is_stretched = any(one.stretch > STRETCH for one in rescalings)
+def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
+    problem = Problem(fits.estimators.source, fits.target.summary)
+    shares = mixture.shares
+    sure = _spanning_twins(shares, mixture.interval(SURE), fits.confusion)
+    shifts, has_same_spread = None, False
+    if is_drifted and fits.counts and (usual := fits.estimators.classifier.source_counts):
+        is_measured = (fits.counts.variances > 0) & (usual.variances > 0)
+        spread = problem.source.spread
+        shifts = np.divide(
+            fits.counts.centres - usual.centres,
+            spread,
+            out=np.zeros_like(usual.centres),
+            where=np.outer(is_measured, spread > 0),
+        )
+        shifts = clear_shifts(problem, shifts, shares, fits.counts.rows, mixture.interval(0.95))
+        ours, theirs = (shares[:-1] @ (one.variances * is_measured) for one in (fits.counts, usual))
+        has_same_spread = abs(ours - theirs) < SAME_SPREAD * theirs
+    rescalings = find_rescaled_columns(problem, fits.unchanged.kernel, shares[-1]) if problem.has_profile else []
     return Changes(
-        mix_changed=has_mix_changed(problem, reading.shares, reading.sure) and not rescalings,
-        something_new=bool(reading.sure.low[-1] > 0 and not is_stretched),
-        shifts=None if shifts is None else clear_shifts(problem, shifts, reading.shares, reading.sure),
+        mix_changed=has_mix_changed(problem, shares, sure) and not rescalings,
+        # In another unit, any rows look new. An offset alone may just as well be a new class.
+        something_new=bool(sure.low[-1] > 0 and not any(one.is_stretch for one in rescalings)),
+        shifts=shifts,
+        has_only_moved=bool(has_same_spread and shifts is not None and shifts.any()),
         rescalings=rescalings,
-        odd_columns=_odd_columns(problem),
+        odd_columns=find_odd_columns(problem.source.distinct_profiles, problem.target.profile)
+        if problem.has_profile
+        else [],
     )
 
 
-def _odd_columns(problem: Problem) -> list[OddColumn]:
-    if not problem.has_profile:
-        return []
-    return find_odd_columns(problem.source.distinct_profiles, problem.target.profile)
+def _status(fits: Fits, open_set: gate.Mixture, changes: Changes) -> Status:
+    if changes.shifts is not None:
+        return Status.ALIGNED if changes.has_only_moved else Status.TOLERATED
+    if fits.kernel and not fits.kernel.misfit.significant:
+        return Status.MIXTURE
+    unknown = max(open_set.interval(0.95).low[-1], fits.unchanged.estimate.interval(0.95).low[-1])
+    return Status.UNKNOWN_ROWS if unknown > 0 else Status.UNEXPLAINED if fits.kernel else Status.MIXTURE
 
 
-def _diagnostics(weighing: Weighing) -> dict[str, float | bool]:
-    weights = weighing.weights
-    return {
-        **weighing.exact.diagnostics,
-        "unknown_unaligned": weighing.evidence.still.match.open_set.projection.unknown,
-        "weight_drifted": float(say_of(weights.drifted)),
-        "weight_moved": weights.of_moved,
-        "weight_neighbours": weights.of_neighbours,
-    }
+def _evidence(
+    fits: Fits, open_set: gate.Mixture, probabilities: gate.Probabilities, weighting_gap: float | None
+) -> Evidence:
+    source, target = fits.estimators.source, fits.target.summary
+    unknowns = open_set.centres[-1]
+    may_have_drifted = list(probabilities) != [Hypothesis.UNCHANGED]
+    by_neighbours = fits.is_led_by_neighbours
+    return Evidence(
+        target_rows=round(target.count),
+        has_weights=any(summary.weighted for summary in (target, *source.classes)),
+        small_target=target.count < FEW_ROWS,
+        small_classes=source.classes_under(FEW_ROWS),
+        tiny_classes=source.tiny_classes,
+        confusion=fits.confusion,
+        visibility=None if by_neighbours else float(fits.unchanged.kernel.visibility.mean()),
+        n_features=max(source.width, source.n_classes if by_neighbours else 0),
+        has_kernel=source.feature_map.find(Role.KERNEL) is not None,
+        sure_unknown=float(open_set.shares[-1]) if open_set.interval(SURE).low[-1] > 0 else None,
+        weighting_gap=weighting_gap,
+        drift_or_new=bool(
+            may_have_drifted
+            and unknowns.max() - open_set.interval(0.95).low[-1] > NEGLIGIBLE
+            and np.ptp(np.append(unknowns, fits.unchanged.estimate.shares[-1])) > NEGLIGIBLE
+            and unknowns.max() > NEGLIGIBLE
+        ),
+        lacks_rows=may_have_drifted and fits.counts is None,
+        has_batches=fits.estimators.classifier.has_batches,
+    )

@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from osls_dask.maths.shares.intervals import RESHAPED
 from osls_dask.maths.solution import Solution, Status
 
+HIDDEN_DRIFT = 0.04  # the deviation of a share of 1 that drift may move between two sets of twins
 BELOW, ABOVE = 0, 1  # the rows of an array of margins
 
 
@@ -33,12 +33,12 @@ class Totals:
     def of(cls, solution: Solution, confidence: float) -> Self:
         """Split the margins of a solution whose intervals have this confidence."""
         shares = solution.shares
-        low, high = solution.interval_as_read or solution.interval
+        low, high = solution.interval_as_read
         reach = special.ndtri((1 + confidence) / 2)
         sampling = reach**2 * solution.covariance
         margins = np.maximum([shares - low, high - shares], 0)
         no_mixups = np.broadcast_to(0.0, (2, *sampling.shape))
-        mixups = reach * solution.mixups.between_classes() if solution.mixups else no_mixups
+        mixups = no_mixups if solution.mixups is None else reach * solution.mixups
         mixed_up = mixups.sum(axis=2)
         allowances = _beyond(margins, np.diag(sampling))
         # An interval that is cut off at 0 or 1 hides its allowance on that side, so the other side's stands in.
@@ -107,9 +107,9 @@ def _with_twins_as_one(allowances: np.ndarray, mixed_up: np.ndarray, solution: S
     """The margins of twins are about their division. Their total errs as far as another heading can gain or lose."""
     shares = solution.shares
     twins = solution.evidence.confusion.similar
-    # The tolerant reading leaves their upper ends as any class's, and its mixups say what those owe to the division.
-    high = (solution.interval_as_read or solution.interval).high
-    as_read = [each for each in twins if solution.mixups and high[each].min() <= shares[each].sum()]
+    # The classifier estimator leaves their upper ends as any class's, and its mixups say what those owe to the division.
+    high = solution.interval_as_read.high
+    as_read = [each for each in twins if solution.mixups is not None and high[each].min() <= shares[each].sum()]
     spanned = [each for each in twins if each not in as_read]
     own = np.maximum(allowances - mixed_up, 0)
     for members in spanned:
@@ -121,7 +121,7 @@ def _with_twins_as_one(allowances: np.ndarray, mixed_up: np.ndarray, solution: S
     # What drift moves between two sets of twins shows in no margin.
     is_hidden = len(twins) > 1 and solution.status in (Status.ALIGNED, Status.TOLERATED)
     for members in spanned:
-        hidden = is_hidden * reach * RESHAPED * np.sqrt(shares[members].sum())
+        hidden = is_hidden * reach * HIDDEN_DRIFT * np.sqrt(shares[members].sum())
         own[:, members[0]] = np.hypot([to_unknown, from_unknown], np.hypot(largest, hidden))
     for members in as_read:  # their lower ends are 0, which hides what another reading would take from them
         at_stake = np.hypot(largest, solution.evidence.drift_or_new * to_unknown)

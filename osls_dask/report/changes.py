@@ -12,8 +12,9 @@ from osls_dask.lake.encoding.sentinels import looks_like_sentinel
 from osls_dask.maths.drift.changes import LEAST_UNKNOWN
 from osls_dask.maths.drift.odd_columns import LEAST_HEAP, OddColumn
 from osls_dask.maths.drift.units import MOSTLY, Rescaling, find_factor, others_match
+from osls_dask.maths.estimate import Hypothesis
 from osls_dask.maths.features.block import CLIP
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Solution, Status
 from osls_dask.maths.summaries.key_summary import KeySummary
 
@@ -47,6 +48,7 @@ def describe_changes(
         "moves": sorted(moves, key=lambda move: -move["distance"]),
         "units": units,
         "reading": READINGS.get(solution.status, "still"),
+        "probabilities": {one.value: solution.probabilities.get(one, 0.0) for one in Hypothesis},
         "odd_columns": [_describe_odd_column(odd, encoding) for odd in odd_columns[:MOST_COLUMNS]],
     }
 

@@ -10,7 +10,7 @@ from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.encoding.groups import GroupValue
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.maths.drift.odd_levels import SourceFrequencies
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Solution
 from osls_dask.notices import Notice
 from osls_dask.options import EstimateOptions

@@ -6,11 +6,13 @@ from typing import Any
 from osls_dask import notices
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.maths.drift.odd_columns import LEAST_HEAP, RARE
-from osls_dask.maths.shares.problem import FEW_ROWS
+from osls_dask.maths.kernel.problem import FEW_ROWS
 from osls_dask.maths.solution import Evidence, Solution, Status
 from osls_dask.notices import Notice
 from osls_dask.options import EstimateOptions
 from osls_dask.store.records import KeyRecord
+
+LEAST_VISIBILITY = 0.5  # below it, most of a new class would go unseen
 
 
 def about_the_rows(record: KeyRecord, max_missing: float) -> Iterator[Notice]:
@@ -57,15 +59,15 @@ def _about_drift(solution: Solution, changes: Mapping[str, Any], options: Estima
         yield notices.unit_changed(changes["units"])
     if evidence.drift_or_new and not options.closed_set:
         low, high = (float(end[-1]) for end in solution.interval)
-        yield notices.drift_or_new(low, high, evidence.has_sketches, evidence.has_batches or evidence.by_neighbours)
+        yield notices.drift_or_new(low, high, not evidence.lacks_rows, evidence.has_batches)
     if solution.status is Status.TOLERATED:
-        yield notices.classes_changed(evidence.has_batches, evidence.by_neighbours)
+        yield notices.classes_changed(evidence.has_batches)
     if changes["moves"]:
         yield notices.features_moved(changes["moves"])
-    if options.align == "on" and not evidence.can_align:
+    if options.align == "on" and (evidence.lacks_rows or not evidence.has_kernel):
         yield notices.CANNOT_ALIGN
-    if evidence.kinds_unused:
-        yield notices.features_set_aside(evidence.kinds_unused)
+    if evidence.visibility is not None and evidence.visibility < LEAST_VISIBILITY and not options.closed_set:
+        yield notices.could_go_unseen(evidence.visibility)
 
 
 def _about_the_data(evidence: Evidence, labels: Sequence[Label]) -> Iterator[Notice]:

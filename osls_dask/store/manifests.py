@@ -55,6 +55,7 @@ class KeyEntry(Struct, kw_only=True, omit_defaults=True):
     frequencies: FrequenciesEntry | None = None
     weight: WeightEntry | None = None
     weight_dropped: Annotated[float, Meta(ge=0)] = 0.0
+    counted_classes: Count = 0  # from format 3 on: the classes in a group's counts, if it has any
 
 
 class ClassEntry(KeyEntry, kw_only=True):
@@ -117,6 +118,7 @@ class ModelManifest(Manifest, kw_only=True, omit_defaults=True):
     # From format 2 on.
     sketch_centres: Count = 0
     encoding: EncodingEntry | None = None
+    held_out_unknown: tuple[Annotated[float, Meta(ge=0, le=1)], ...] = ()  # from format 3 on
 
 
 class SummaryManifest(Manifest, kw_only=True, omit_defaults=True):
@@ -125,3 +127,4 @@ class SummaryManifest(Manifest, kw_only=True, omit_defaults=True):
     width: Count
     by: tuple[str, ...]
     groups: Annotated[list[GroupEntry], Meta(min_length=1)]
+    counted_by: str | None = None  # from format 3 on: the identity of the model that made the groups' counts

@@ -16,9 +16,9 @@ from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.identity import Input
 from osls_dask.lake.row_ids import RowIds
+from osls_dask.maths.classifier.estimator import ClassifierEstimator
 from osls_dask.maths.features.block import Block, Role
 from osls_dask.maths.features.feature_map import BLOCK_KINDS, FeatureMap
-from osls_dask.maths.readings.sketched import SketchedSource
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.pooling import is_pooled
 from osls_dask.maths.summaries.source_sketch import SourceSketch
@@ -42,6 +42,7 @@ class ModelContents:
     spread: np.ndarray  # (d,): the standardised columns' deviation within a class
     classes: dict[Label, KeyRecord]  # in order; each can be solved
     sketch: SourceSketch | None  # format 1 has none
+    held_out_unknown: tuple[float, ...]  # the kernel estimator's unknown share in some of the source's own batches
     rows_unlabelled: int
     warnings: list[Notice]
     settings: dict[str, Any]  # the options of the fit
@@ -82,9 +83,9 @@ class ModelContents:
         return identity_of(self.fingerprint, self.labels, self.summaries)
 
     @cached_property
-    def sketched(self) -> SketchedSource | None:
-        """The sketch, with what is learnt from it. That is kept from one estimate to the next."""
-        return SketchedSource.of(self.sketch, self.summaries)
+    def classifier(self) -> ClassifierEstimator:
+        """What it learns is kept from one estimate to the next."""
+        return ClassifierEstimator(self.sketch, self.summaries, self.spread > 0)
 
     @property
     def width(self) -> int:
@@ -108,6 +109,7 @@ class ModelContents:
             classes=[ClassEntry(label=label, **record.entry_fields()) for label, record in self.classes.items()],
             rows_unlabelled=self.rows_unlabelled,
             pooled=pooled,
+            held_out_unknown=self.held_out_unknown,
             sketch_centres=len(self.sketch.batches) if self.sketch else 0,
             encoding=encoding_entry(self.encoding),
             warnings=self.warnings,
@@ -133,6 +135,7 @@ class ModelContents:
             spread=archive.array("spread", (feature_map.n_inputs,)),
             classes=_read_classes(archive, manifest, columns, feature_map),
             sketch=sketch,
+            held_out_unknown=manifest.held_out_unknown,
             rows_unlabelled=manifest.rows_unlabelled,
             warnings=manifest.warnings,
             settings=manifest.settings,

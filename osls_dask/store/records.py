@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from osls_dask.lake.encoding.column import Column, count_inputs
+from osls_dask.maths.classifier.estimator import Counts
 from osls_dask.maths.drift.frequencies import Frequencies
 from osls_dask.maths.summaries.key_summary import KeySummary, Weighted
 from osls_dask.maths.summaries.moments import Moments
@@ -42,6 +43,7 @@ class KeyRecord:
     passed_over: int = 0  # rows that a tolerance spared, which no file has
     frequencies: Frequencies | None = None  # None if there are no levels or kept nulls, or no row was sampled
     dropped_weight: float = 0.0  # of the dropped rows, if rows are weighted
+    counts: Counts | None = None  # what the classifier of a summary's model found in the sampled rows
     sample: Sample | None = None  # only if its pass was asked to keep them; neither a file nor a merge does
 
     @property
@@ -66,6 +68,9 @@ class KeyRecord:
         frequencies = self.frequencies or other.frequencies
         if self.frequencies and other.frequencies:
             frequencies = self.frequencies.mixed(other.frequencies, other.mass / (self.mass + other.mass))
+        counts = (self.counts or other.counts) if len(summaries) < 2 else None
+        if self.counts and other.counts:
+            counts = self.counts.mixed(other.counts, other.mass / (self.mass + other.mass))
         return KeyRecord(
             summary=reduce(operator.add, summaries) if summaries else None,
             missing=self.missing + other.missing,
@@ -75,6 +80,7 @@ class KeyRecord:
             resumed=self.resumed + other.resumed,
             frequencies=frequencies,
             dropped_weight=self.dropped_weight + other.dropped_weight,
+            counts=counts,
         )
 
     def __sizeof__(self) -> int:
@@ -107,6 +113,8 @@ class KeyRecord:
             tallies = [sample.tally for sample in self.summary.samples]
             if any(tallies):
                 fields["tally_cells"] = tuple(len(tally.cells) if tally else 0 for tally in tallies)
+        if self.counts:
+            fields["counted_classes"] = len(self.counts.doubts)
         if self.frequencies:
             fields["frequencies"] = frequencies_entry(self.frequencies)
         return fields
@@ -127,6 +135,8 @@ class KeyRecord:
                 arrays |= covariance_arrays(sample.noise.stored, f"{folder}/{name}/noise")
         if self.summary.sketch:
             arrays |= sketch_arrays(self.summary.sketch, f"{folder}/sketch")
+        if self.counts:
+            arrays |= {f"{folder}/counts/{name}": np.atleast_1d(value) for name, value in self.counts._asdict().items()}
         if self.frequencies:
             arrays |= frequencies_arrays(self.frequencies, folder)
         return arrays
@@ -149,8 +159,9 @@ class KeyRecord:
         frequencies = None
         if summary and entry.frequencies:
             frequencies = read_frequencies(archive, folder, entry.frequencies, columns)
-        counts = (entry.rows_dropped, entry.rows_set_aside, entry.rows_on_gpu)
-        return cls(summary, missing, *counts, frequencies=frequencies, dropped_weight=entry.weight_dropped)
+        counts = _read_counts(archive, folder, entry.counted_classes, count_inputs(columns))
+        rows = (entry.rows_dropped, entry.rows_set_aside, entry.rows_on_gpu)
+        return cls(summary, missing, *rows, frequencies=frequencies, dropped_weight=entry.weight_dropped, counts=counts)
 
 
 def pool_records(records: Sequence[KeyRecord]) -> list[KeyRecord]:
@@ -169,6 +180,28 @@ def _read_spread(archive: Archive, folder: str, n_inputs: int, width: int) -> tu
     if profile.shape not in ((n_inputs, POINTS), (0, POINTS)):
         raise ValueError(f"the profile of {folder} has the wrong shape")
     return read_covariance(archive, folder, width), profile
+
+
+def _read_counts(archive: Archive, folder: str, n_classes: int, n_inputs: int) -> Counts | None:
+    if not n_classes:
+        return None
+
+    def read(name: str, *shape: int) -> np.ndarray:
+        return archive.array(f"{folder}/counts/{name}", shape)
+
+    counts = Counts(
+        rows=read("rows", 1).item(),
+        without_new=read("without_new", n_classes + 1),
+        with_new=read("with_new", n_classes + 1),
+        doubts=read("doubts", n_classes),
+        novelty_doubts=read("novelty_doubts", n_classes),
+        high_novelty=read("high_novelty", 1).item(),
+        centres=read("centres", n_classes, n_inputs),
+        variances=read("variances", n_classes),
+    )
+    if counts.rows <= 0 or not all(one.min() >= 0 and np.isclose(one.sum(), 1) for one in counts[1:3]):
+        raise ValueError(f"the counts of {folder} do not add up")
+    return counts
 
 
 def _read_tally(archive: Archive, folder: str, n_cells: int) -> Tally | None:

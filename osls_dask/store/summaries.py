@@ -1,6 +1,6 @@
 """What a summary of a target holds, and its place in the archive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from osls_dask.errors import InputError
@@ -30,6 +30,7 @@ class SummaryContents:
     settings: dict[str, Any]  # the options of the pass
     inputs: list[Input]
     row_ids: list[RowIds]  # of each pass that went into it, from format 3 on
+    counted_by: str | None  # the identity of the model whose classifier made the groups' counts, if they have any
     format: int = FORMAT  # of the file that it was read from
 
     @property
@@ -39,6 +40,13 @@ class SummaryContents:
     @property
     def rows(self) -> int:
         return sum(record.rows for record in self.records)
+
+    def for_model(self, identity: str | None) -> Self:
+        """Drop the counts, unless this model made them. Another's classifier then reads the sketches."""
+        if identity == self.counted_by:
+            return self
+        groups = {group: replace(record, counts=None) for group, record in self.groups.items()}
+        return replace(self, groups=groups, counted_by=None)
 
     def pack(self) -> Packed:
         """Pack it for a file."""
@@ -51,6 +59,7 @@ class SummaryContents:
             fingerprint=self.fingerprint,
             width=self.width,
             by=self.by,
+            counted_by=self.counted_by,
             groups=[GroupEntry(group=group, **record.entry_fields()) for group, record in self.groups.items()],
             warnings=self.warnings,
             **origin_fields(self.settings, self.inputs, self.row_ids),
@@ -75,6 +84,7 @@ class SummaryContents:
             fingerprint=manifest.fingerprint,
             width=manifest.width,
             by=manifest.by,
+            counted_by=manifest.counted_by,
             groups=groups,
             warnings=manifest.warnings,
             settings=manifest.settings,

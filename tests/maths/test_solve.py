@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from osls_dask.maths.shares import source as source_module
-from osls_dask.maths.shares import source_fold
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.kernel import source as source_module
+from osls_dask.maths.kernel import source_fold
+from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Status
 from osls_dask.maths.solve import solve
 from osls_dask.options import EstimateOptions

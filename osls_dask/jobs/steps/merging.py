@@ -118,6 +118,8 @@ def _check_alike(one: Named, other: Named) -> None:
 def _add(a: Contents, b: Contents) -> Contents:
     settings = _common_settings(a.settings, b.settings)
     if isinstance(a, SummaryContents) and isinstance(b, SummaryContents):
+        a = a.for_model(b.counted_by)
+        b = b.for_model(a.counted_by)
         pairs = [*a.groups.items(), *regroup(b, a.by).groups.items()]
         return replace(a, groups=_pool_groups(pairs, a.by), settings=settings)
     assert isinstance(a, ModelContents)
@@ -133,7 +135,10 @@ def _add(a: Contents, b: Contents) -> Contents:
     sketch = _add_sketches([a, b], list(classes))
     settings["na_values"] = list(NaValues.of(a.na_values.texts, b.na_values.texts).texts) or None
     rows_unlabelled = a.rows_unlabelled + b.rows_unlabelled
-    return replace(a, classes=classes, sketch=sketch, rows_unlabelled=rows_unlabelled, settings=settings)
+    held_out = a.held_out_unknown + b.held_out_unknown
+    return replace(
+        a, classes=classes, sketch=sketch, held_out_unknown=held_out, rows_unlabelled=rows_unlabelled, settings=settings
+    )
 
 
 def _spelt_as(model: ModelContents, labels: Sequence[Label]) -> ModelContents:

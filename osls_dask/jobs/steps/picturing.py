@@ -50,12 +50,12 @@ def answering_for(outputs: Sequence[str], n_groups: int) -> Answering[Entry]:
 
 def _solve_and_picture(solver: Solver, record: KeyRecord) -> Entry:
     sketch = record.summary.whole_sketch if record.summary and record.can_be_solved else None
-    if not (sketch and solver.sketched):
+    if not (sketch and any(summary.sketch for summary in solver.source.classes)):
         return solver.solve(record)
     examined = solver.examine(record)
     entry = solver.describe(record, examined.solution)
     unknown = entry.shares[-1] if entry.low[-1] >= LEAST_WRITTEN else 0
-    return replace(entry, picture=_picture_of_sketch(solver, sketch, solver.moves(examined), unknown))
+    return replace(entry, picture=_picture_of_sketch(solver, sketch, solver.moves(examined.solution), unknown))
 
 
 def _picture_of_sketch(solver: Solver, sketch: Sketch, moves: np.ndarray | None, unknown: float) -> Picture:

@@ -1,6 +1,7 @@
 """Estimate a target, and teach each of its groups a scorer, from the rows that the estimate sampled."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,8 +24,10 @@ from osls_dask.maths.chances.matching import MATCHED_ROWS, matching_offsets
 from osls_dask.maths.chances.scorer import Scorer, layer_shapes
 from osls_dask.maths.chances.stand_ins import StandIns
 from osls_dask.maths.chances.teaching import teach
-from osls_dask.maths.readings.weighing import Weighing
-from osls_dask.maths.solution import Status
+from osls_dask.maths.classifier.estimator import CLASSIFIED_ROWS
+from osls_dask.maths.coefficients import shipped
+from osls_dask.maths.estimate import Hypothesis
+from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.summaries.key_summary import has_sketches
 from osls_dask.maths.summaries.sample import Sample
 from osls_dask.options import EstimateOptions
@@ -68,7 +71,7 @@ def estimate_for_rows(
     request = request_summaries(runner, model, solver.source.row_features, target, options)
     _check_size(request, len(model.labels))
     runner.expect(len(request.census.keys) * TEACHING_SECONDS, in_python=True)
-    solved = solve_rows(replace(request, keeps_samples=True), solver, partial(_solve_and_teach, model.seed))
+    solved = solve_rows(replace(request, kept_rows=sys.maxsize), solver, partial(_solve_and_teach, model.seed))
     entries = Solved(solved.by, solved.groups, [entry for entry, _ in solved.answers], solved.warnings)
     result = result_of(model, target, options, entries, model_file)
 
@@ -121,7 +124,7 @@ def _solve_and_teach(seed: int, solver: Solver, record: KeyRecord) -> tuple[Entr
     examined = solver.examine(record)
     rng = np.random.default_rng(seed)
     shares = examined.solution.shares.round(DECIMALS)
-    moves = solver.moves(examined)
+    moves = solver.moves(examined.solution)
     moves = None if moves is None else moves.round(DECIMALS).astype(np.float32)
     with one_blas_thread():
         lesson = _lesson(solver, record, examined, shares[:-1], moves, rng)
@@ -141,25 +144,24 @@ def _lesson(
     assert record.sample
     assert record.summary
     source = solver.source
-    weighing = examined.weighing
+    solution, fits = examined
     sample = record.sample.shuffled(rng)
-    if weighing and not has_sketches(source.classes):
-        return Lesson(sample, shares, None, _hints_by_features(weighing, shares, sample))
-    stand_ins = StandIns.of(source, moves, sample.rows, record.summary.sketch)
-    if weighing and weighing.is_tolerant and weighing.evidence.sketched:
-        return Lesson(sample, shares, stand_ins, hints.by_tolerant_reading(weighing.evidence.sketched, sample.rows))
-    solution, _, neighbourly = examined
-    if neighbourly and solution.evidence.by_neighbours:
+    stand_ins = StandIns.of(source, moves, sample.rows, record.summary.sketch) if has_sketches(source.classes) else None
+    if solution.diagnostics["weight_drifted"] > 0.5:
+        sample = sample.first(CLASSIFIED_ROWS)
+        without_new, with_new = solver.estimators.classifier.score(sample.rows).responsibilities(shipped())
+        new_part = solution.weights.get(Hypothesis.DRIFTED_AND_NEW, 0) / solution.diagnostics["weight_drifted"]
+        return Lesson(sample, shares, stand_ins, hints.by_classifier(without_new + new_part * (with_new - without_new)))
+    if fits.neighbours and solution.diagnostics["weight_neighbours"] > 0.5:
         assert source.feature_map.prototypes
-        newness = neighbourly.newness(is_drifted=solution.status is Status.TOLERATED)
-        return Lesson(
-            sample, shares, stand_ins, hints.by_neighbours(source.feature_map.prototypes, newness, sample.rows)
-        )
+        by_neighbours = hints.by_neighbours(source.feature_map.prototypes, fits.neighbours.newness, sample.rows)
+        return Lesson(sample, shares, stand_ins, by_neighbours)
+    if stand_ins is None and fits.kernel:
+        return Lesson(sample, shares, None, _hints_by_features(fits.kernel.problem, shares, sample))
     return Lesson(sample, shares, stand_ins, None)
 
 
-def _hints_by_features(weighing: Weighing, shares: np.ndarray, sample: Sample) -> hints.Hints:
-    problem = weighing.exact.match.problem
+def _hints_by_features(problem: Problem, shares: np.ndarray, sample: Sample) -> hints.Hints:
     backend = CpuBackend(problem.source.row_features)
 
     def project(weights: np.ndarray) -> np.ndarray:

@@ -1,15 +1,22 @@
-"""From a source's rows to its sketch, from which the tolerant reading learns what drift is ordinary."""
+"""From a source's rows to its sketch, from which the classifier estimator learns."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from osls_dask import notices
+from osls_dask.backends.cpu import CpuBackend
 from osls_dask.execution.executor import Executor
 from osls_dask.jobs.steps.batches import Batches, count_batches, draw_from_holders
 from osls_dask.jobs.steps.designing import Design
 from osls_dask.jobs.steps.source import Source
+from osls_dask.maths.kernel.estimator import KernelEstimator
+from osls_dask.maths.kernel.source import PreparedSource
+from osls_dask.maths.summaries.key_summary import KeySummary
+from osls_dask.maths.summaries.pooling import MANY_CLASSES
 from osls_dask.maths.summaries.repeats import distinct_rows
+from osls_dask.maths.summaries.sketch import LEAST_ROWS
 from osls_dask.maths.summaries.source_sketch import (
     LEAST_BATCH_ROWS,
     LEAST_BATCHES,
@@ -22,6 +29,7 @@ from osls_dask.passes.census import Census
 from osls_dask.passes.pilot import LEAST_CLASS_ROWS, TOTAL_VALUES, draw_pilot
 from osls_dask.passes.sampler import Sampler, stable_hash
 
+HELD_OUT_BATCHES = 5
 MOST_BATCHES = 30  # so that each has some hundreds of rows. More are taken only for the classes that these lack
 
 
@@ -29,6 +37,7 @@ class Sketched(NamedTuple):
     """A source's sketch, and what its batches could not give."""
 
     sketch: SourceSketch | None  # None for a source of a handful of rows
+    held_out_unknown: tuple[float, ...]
     warnings: list[notices.Notice]
 
 
@@ -49,10 +58,37 @@ def sketch_source(executor: Executor, source: Source, census: Census, design: De
     rows = design.encoding.standardise(values)
     kept, _ = distinct_rows(rows, classes, options.seed)
     sketch = SourceSketch.of(rows[kept], classes[kept], n_classes, batch_ids[kept])
-    if batches is None or (sketch and sketch.has_batches):
-        return Sketched(sketch, [])
+    if batches is None:
+        return Sketched(sketch, (), [])
+    if sketch and sketch.has_batches:
+        return Sketched(sketch, _held_out_unknown(rows[kept], classes[kept], batch_ids[kept], design), [])
     n_large = int((batches.batch_rows >= LEAST_BATCH_ROWS).sum())
-    return Sketched(sketch, [notices.few_batches(n_large, LEAST_BATCHES, LEAST_BATCH_ROWS)])
+    return Sketched(sketch, (), [notices.few_batches(n_large, LEAST_BATCHES, LEAST_BATCH_ROWS)])
+
+
+def _held_out_unknown(rows: np.ndarray, classes: np.ndarray, batches: np.ndarray, design: Design) -> tuple[float, ...]:
+    """Hold some batches out in turn, and see how much of each the kernel estimator calls unknown."""
+    if design.feature_map.fourier is None or classes.max() >= MANY_CLASSES:
+        return ()
+    feature_map = replace(design.feature_map, blocks=(design.feature_map.fourier,))
+    backend = CpuBackend(feature_map)
+
+    def summarize(chosen: np.ndarray) -> KeySummary:
+        lines = rows[chosen].T.astype(np.float32)
+        a, b = (backend.moments(np.ascontiguousarray(lines[:, half::2]), None) for half in (0, 1))
+        return KeySummary.of_one_pass(lines.shape[1], a.count * a.mean + b.count * b.mean, (a, b))
+
+    shares = []
+    for name in np.unique(batches[batches != NO_BATCH])[-HELD_OUT_BATCHES:]:  # the names are hashes, so in random order
+        is_held = batches == name
+        known = np.flatnonzero(np.bincount(classes[~is_held]) >= LEAST_ROWS)
+        is_target = is_held & np.isin(classes, known)
+        if is_target.sum() >= LEAST_ROWS:
+            source = PreparedSource(
+                [summarize(~is_held & (classes == one)) for one in known], feature_map, design.spread
+            )
+            shares.append(round(KernelEstimator(source).fit(summarize(is_target)).open_set.projection.unknown, 4))
+    return tuple(shares)
 
 
 def _draw_by_batch(

@@ -16,14 +16,12 @@ from osls_dask.jobs.steps.roll_up import find_parents
 from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.maths.drift.odd_levels import SourceFrequencies
+from osls_dask.maths.fits import Estimators, Fits, Target
+from osls_dask.maths.kernel.source import PreparedSource
+from osls_dask.maths.neighbours.estimator import NeighbourEstimator
 from osls_dask.maths.neighbours.source import TalliedSource
-from osls_dask.maths.readings.neighbourly import Neighbourly
-from osls_dask.maths.readings.sketched import SketchedSource
-from osls_dask.maths.readings.weighing import Weighing
-from osls_dask.maths.shares.problem import Problem
-from osls_dask.maths.shares.source import PreparedSource
 from osls_dask.maths.solution import Solution
-from osls_dask.maths.solve import assess, assess_by_neighbours
+from osls_dask.maths.solve import solve
 from osls_dask.notices import Notice
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.passes.summarize.memory import check_solver_memory
@@ -45,11 +43,10 @@ Answering = Callable[["Solver", KeyRecord], Answer]  # `Solver.solve`, or a func
 
 
 class Examined(NamedTuple):
-    """A solution, and the readings behind it."""
+    """A solution, and the fits behind it."""
 
     solution: Solution
-    weighing: Weighing | None  # None if there are more classes than features, so that the neighbours read alone
-    neighbourly: Neighbourly | None
+    fits: Fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +55,7 @@ class Solver:
 
     labels: Sequence[Label]
     encoding: Encoding
-    source: PreparedSource
-    sketched: SketchedSource | None
-    tallied: TalliedSource | None
+    estimators: Estimators
     frequencies: SourceFrequencies | None
     is_used: np.ndarray  # (D,): for each of the model's features, whether these options use it
     options: EstimateOptions
@@ -81,22 +76,26 @@ class Solver:
             )
         tallied = TalliedSource.of(model.summaries, model.feature_map.prototypes)
         frequencies = source_frequencies(model.records, model.encoding)
-        return cls(
-            model.labels, model.encoding, source, model.sketched, tallied, frequencies, is_used, options, parents
-        )
+        held_out = float(np.median(model.held_out_unknown)) if model.held_out_unknown else None
+        estimators = Estimators(source, NeighbourEstimator(tallied) if tallied else None, model.classifier, held_out)
+        return cls(model.labels, model.encoding, estimators, frequencies, is_used, options, parents)
+
+    @property
+    def source(self) -> PreparedSource:
+        return self.estimators.source
 
     def solve(self, record: KeyRecord) -> Entry:
         """Find a key's shares, and describe them. A record with no sampled row gets an entry with no shares."""
         return self.describe(record, self.examine(record).solution if record.can_be_solved else None)
 
     def examine(self, record: KeyRecord) -> Examined:
-        """Make the readings of a key that can be solved."""
-        problem = self._pose(record)
-        neighbourly = Neighbourly.of(self.tallied, problem.target)
-        if neighbourly and self.source.is_beyond_features:
-            return Examined(assess_by_neighbours(problem, neighbourly, self.options), None, neighbourly)
-        weighing = Weighing.of(problem, self.sketched, self.options, neighbourly)
-        return Examined(assess(weighing), weighing, neighbourly)
+        """Solve a key that can be solved."""
+        assert record.summary
+        # An estimate's own pass computes only the features that it uses, but `summarize` keeps all of the model's.
+        summary = record.summary.select(self.is_used) if record.summary.width == len(self.is_used) else record.summary
+        fits = Fits(self.estimators, Target(summary, record.sample, record.counts))
+        with one_blas_thread():  # the classifier's training would magnify another rounding
+            return Examined(solve(fits, self.options), fits)
 
     def describe(self, record: KeyRecord, solution: Solution | None) -> Entry:
         """Put a solution into the user's terms, with its warnings."""
@@ -105,22 +104,12 @@ class Solver:
             replace(entry, rolled_up=self.parents.roll_up(solution, self.options.confidence)) if self.parents else entry
         )
 
-    def moves(self, examined: Examined) -> np.ndarray | None:
-        """How far each class has moved, (c, d) in standardised units; None if the shares take them to stand still."""
-        shifts = examined.weighing.shifts if examined.weighing else None
-        if shifts is None:
-            return None
-        unmoved_inputs = len(self.source.spread) - shifts.shape[1]  # such as scores
-        return np.asarray(np.pad(shifts, [(0, 0), (0, unmoved_inputs)]) * self.source.spread)
+    def moves(self, solution: Solution) -> np.ndarray | None:
+        """How far each class has moved, (c, d) in standardised units; None if the classes are unchanged."""
+        return None if solution.changes.shifts is None else solution.changes.shifts * self.source.spread
 
     def __sizeof__(self) -> int:
         return self.source.__sizeof__()
-
-    def _pose(self, record: KeyRecord) -> Problem:
-        assert record.summary
-        # An estimate's own pass computes only those, but `summarize` keeps all of the model's.
-        has_all_features = record.summary.width == len(self.is_used)
-        return Problem.pose(self.source, record.summary.select(self.is_used) if has_all_features else record.summary)
 
 
 def check_can_be_solved(whole_target: KeyRecord) -> None:
@@ -169,7 +158,7 @@ def summarize_and_solve(
 def _prepare_workers(runner: Runner, solver: Solver, n_groups: int) -> None:
     source = solver.source
     runner.expect(n_groups * GROUP_SECONDS * (source.width / FitOptions.n_features) ** 2, in_python=True)
-    check_solver_memory(runner.capacity, source.n_classes, source.width, can_move=not source.is_beyond_features)
+    check_solver_memory(runner.capacity, source.n_classes, source.width, pools=source.is_beyond_features)
 
 
 def _start_solves(

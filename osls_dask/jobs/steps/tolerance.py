@@ -14,7 +14,7 @@ from scipy import special
 from osls_dask.jobs.steps.estimating import Solved, solve_rows
 from osls_dask.jobs.steps.solving import Solver
 from osls_dask.lake.encoding.missing import RowsLost
-from osls_dask.maths.shares.intervals import Interval
+from osls_dask.maths.estimate import Interval
 from osls_dask.notices import Notice
 from osls_dask.passes.summarize.sweeps import SummaryRequest
 from osls_dask.report.entries import Entry

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from osls_dask.maths.features.prototypes import PrototypeBlock
-from osls_dask.maths.readings.sketched import Sketched
-from osls_dask.maths.shares.problem import Problem
-from osls_dask.maths.shares.robust import floored_target_moment
-from osls_dask.maths.summaries.clusters import nearest_centres
+from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.kernel.robust import floored_target_moment
 
-TOLERANT_WEIGHT = 0.3  # its headings are right more often than shifted stand-ins, but are too sure to follow alone
+CLASSIFIER_WEIGHT = (
+    0.3  # its responsibilities are right more often than shifted stand-ins, but are too sure to follow alone
+)
 POWERS = np.geomspace(1, 4, 13)  # to choose among. Past these, the agreement hardly changes
 
 
@@ -43,11 +43,9 @@ def by_neighbours(prototypes: PrototypeBlock, newness: np.ndarray, rows: np.ndar
     return Hints(newness[classes, prototypes.bands(distances), None].astype(np.float32), 1.0)
 
 
-def by_tolerant_reading(sketched: Sketched, rows: np.ndarray) -> Hints:
-    """Each of (n, d) rows goes where its centre does. That reading knows more of drift than a class's shift says."""
-    assert sketched.tolerant
-    headings = sketched.tolerant.headings.astype(np.float32)
-    return Hints(headings[nearest_centres(rows, sketched.target.centres)], TOLERANT_WEIGHT)
+def by_classifier(responsibilities: np.ndarray) -> Hints:
+    """The classifier estimator knows more of drift than a class's shift says."""
+    return Hints(responsibilities.astype(np.float32), CLASSIFIER_WEIGHT)
 
 
 def by_features(

@@ -15,7 +15,7 @@ import numpy as np
 from osls_dask.maths.chances.hints import Hints
 from osls_dask.maths.chances.scorer import tamed
 from osls_dask.maths.chances.stand_ins import StandIns
-from osls_dask.maths.chances.training import Exercise
+from osls_dask.maths.networks import Exercise
 from osls_dask.maths.summaries.sample import Sample
 
 EVEN_PART = 0.2  # of even shares, in the stand-ins' mix, so that a rare class is still learnt

@@ -1,6 +1,5 @@
 """The network that gives a row its chances, as plain arrays."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -8,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from osls_dask.maths.features.classifiers import INPUT_CLIP
+from osls_dask.maths.networks import activations
 
 # Two layers cost a row about as much as estimating it. That is less for a row of few inputs, which needs less too.
 SMALL_LAYERS = (48, 24)
@@ -28,16 +28,6 @@ def layer_shapes(n_inputs: int, n_classes: int) -> list[tuple[int, int]]:
 def tamed(rows: np.ndarray) -> np.ndarray:
     """Standardised rows as a scorer reads them."""
     return np.clip(rows, -INPUT_CLIP, INPUT_CLIP).astype(np.float32, copy=False)
-
-
-def activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
-    """Take (n, d) rows through the layers. Returns the rows, each hidden layer's (n, units), and last the logits."""
-    found = [rows]
-    for layer in layers:
-        sums = found[-1] @ layer[:, :-1].T
-        sums += layer[:, -1]
-        found.append(sums if layer is layers[-1] else np.maximum(sums, 0, out=sums))
-    return found
 
 
 @dataclass(frozen=True, eq=False)

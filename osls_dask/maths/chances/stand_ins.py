@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from osls_dask.maths.features.classifiers import INPUT_CLIP
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.summaries.clusters import BLOCK_VALUES, nearest_centres, squared_distances
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sketch import Sketch, join_sketches

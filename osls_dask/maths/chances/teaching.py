@@ -5,7 +5,7 @@ import numpy as np
 from osls_dask.maths.chances.lesson import Lesson
 from osls_dask.maths.chances.matching import MATCHED_ROWS, matching_offsets
 from osls_dask.maths.chances.scorer import NEVER, Scorer, layer_shapes
-from osls_dask.maths.chances.training import train
+from osls_dask.maths.networks import train
 from osls_dask.maths.summaries.sample import Sample
 
 # A small target is soon learnt by heart, so the steps grow with its rows: each row is seen about this often.

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from osls_dask.maths.drift.odd_columns import OddColumn
-from osls_dask.maths.drift.units import STRETCH, Rescaling, find_rescalings
-from osls_dask.maths.shares.intervals import Interval
-from osls_dask.maths.shares.problem import Problem
+from osls_dask.maths.drift.units import Rescaling, find_rescalings
+from osls_dask.maths.estimate import Interval
+from osls_dask.maths.kernel.estimator import KernelSigns
+from osls_dask.maths.kernel.problem import Problem
 
 LEAST_UNKNOWN = 0.25  # another unit leaves at least this much of the target looking unknown
+MOST_QUIET = 0.05  # and no more than this much of it in classes that are unchanged
 LEAST_MIX_CHANGE = 0.01  # of the known rows, moved to another class
 # A shift is reported from this many spreads, and this many rough standard errors.
 LEAST_SHIFT = 0.15
@@ -21,7 +23,8 @@ class Changes(NamedTuple):
 
     mix_changed: bool
     something_new: bool
-    shifts: np.ndarray | None  # (c, d), in spreads, and 0 where too small to tell; None if the classes stand still
+    shifts: np.ndarray | None  # (c, d), in spreads, and 0 where too small to tell; None if the classes are unchanged
+    has_only_moved: bool  # whether they kept their spread
     rescalings: list[Rescaling]
     odd_columns: list[OddColumn]
 
@@ -34,16 +37,17 @@ def has_mix_changed(problem: Problem, shares: np.ndarray, sure: Interval) -> boo
     return bool(is_outside.any() and np.abs(shares[:-1] - before * known).sum() / 2 > LEAST_MIX_CHANGE * known)
 
 
-def clear_shifts(problem: Problem, shifts: np.ndarray, shares: np.ndarray, sure: Interval) -> np.ndarray:
+def clear_shifts(problem: Problem, shifts: np.ndarray, shares: np.ndarray, rows: float, sure: Interval) -> np.ndarray:
     """Keep those of the (c, d) shifts that are clearly not 0, of the classes that are surely present."""
-    errors = np.sqrt(1 / np.maximum(shares[:-1] * problem.target.count, 1) + 1 / problem.source.class_rows)
+    errors = np.sqrt(1 / np.maximum(shares[:-1] * rows, 1) + 1 / problem.source.class_rows)
     least = np.where(sure.low[:-1] > 0, np.maximum(LEAST_SHIFT, SHIFT_ERRORS * errors), np.inf)
     return shifts * (np.abs(shifts) > least[:, None])
 
 
-def find_rescaled_columns(problem: Problem, unaligned: float, unknown: float) -> list[Rescaling]:
-    """Find the columns in another unit, given the unknown share before and after drift was allowed for."""
-    if unaligned <= LEAST_UNKNOWN:
+def find_rescaled_columns(problem: Problem, kernel: KernelSigns, unknown: float) -> list[Rescaling]:
+    """Find the columns in another unit, given the unknown share after drift was allowed for."""
+    unaligned = kernel.estimate.shares[-1]
+    if unaligned <= LEAST_UNKNOWN or kernel.quiet_share > MOST_QUIET:
         return []
     source = problem.source
     can_move = np.flatnonzero(source.spread[: len(problem.target.profile)] > 0)  # levels and flags have no unit
@@ -53,4 +57,4 @@ def find_rescaled_columns(problem: Problem, unaligned: float, unknown: float) ->
     found = find_rescalings(profiles, problem.target.profile[can_move], unaligned)
     found = [one._replace(column=int(can_move[one.column])) for one in found]
     # An offset that has been allowed for is a movement.
-    return [one for one in found if one.stretch > STRETCH or unknown > LEAST_UNKNOWN]
+    return [one for one in found if one.is_stretch or unknown > LEAST_UNKNOWN]

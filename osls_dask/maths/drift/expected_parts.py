@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from osls_dask.maths.shares.intervals import Interval
+from osls_dask.maths.estimate import Interval
 
 # A difference is clear if it is this many standard errors, which chance seldom gives even among hundreds of levels,
 ERRORS = 4.5

@@ -34,6 +34,10 @@ class Rescaling(NamedTuple):
     def stretch(self) -> float:
         return max(self.factor, 1 / self.factor)
 
+    @property
+    def is_stretch(self) -> bool:
+        return self.stretch > STRETCH
+
 
 def find_rescalings(classes: Sequence[np.ndarray], target: np.ndarray, unknown: float) -> list[Rescaling]:
     """From profiles. `unknown` is the share that was found without alignment."""

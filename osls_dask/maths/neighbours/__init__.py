@@ -1,4 +1,4 @@
-"""The reading by neighbours: shares from tallies of how near the rows lie to the source's prototypes.
+"""The neighbours estimator, for wide rows, levels and many classes. Start at estimator.py.
 
 K is the number of the prototypes' classes, which is c unless the model was fitted `like` another or merged.
 """

@@ -36,11 +36,3 @@ class Bands(NamedTuple):
         outermost = self.target[-2:] + 1e-12
         parts[-2:] = parts[-2:].sum() * outermost / outermost.sum()
         return parts
-
-    def target_within(self, place: float) -> float:
-        """The part of the target that is nearer than a place on the scale."""
-        return float(np.interp(special.ndtr(place), np.cumsum([0, *self.known]), np.cumsum([0, *self.target])))
-
-    def place_of(self, part: float) -> float:
-        """The place on the scale that this part of the target is nearer than."""
-        return float(special.ndtri(np.interp(part, np.cumsum([0, *self.target]), np.cumsum([0, *self.known]))))

@@ -9,8 +9,7 @@ from scipy import linalg
 
 from osls_dask.maths.neighbours.scale import Bands
 from osls_dask.maths.neighbours.source import TalliedSource
-from osls_dask.maths.neighbours.unknown import Accounts, beyond_the_bulk, weigh_accounts
-from osls_dask.maths.shares.intervals import RESHAPED, RESHAPED_FLOOR
+from osls_dask.maths.neighbours.unknown import Posterior, weigh_unknown_shares
 from osls_dask.maths.summaries.counting import counting_covariance, rows_behind_share
 
 OWN_ROWS = 100  # from about this many rows, a nearest class's own bands count for more than those of all together
@@ -19,7 +18,6 @@ MOST_STEPS = 2000  # of EM, to undo the confusion,
 SETTLED = 1e-7  # which ends when no share moves by more than this
 PRIOR_ROWS = 2.0  # of a Dirichlet prior, for a class whose rows are all misread; none for one that is never misread
 PRIOR_VARIANCE = 1 / 12  # of a share of which nothing is known but that it lies from 0 to 1
-FAR_BANDS = slice(7, None)  # beyond three quarters of the source's rows
 FEW_ROWS = 10  # added to the most that a class can have, so that its prior says nothing of a small count
 TINY = 1e-12
 
@@ -31,13 +29,6 @@ class Division(NamedTuple):
     new_bands: np.ndarray  # (BANDS,)
     known_bands: np.ndarray  # (BANDS,)
 
-    @classmethod
-    def of(cls, accounts: Accounts, is_drifted: bool) -> "Division":
-        """Take it from one of the accounts."""
-        if is_drifted:
-            return cls(accounts.drifted.share, accounts.drifted.new_bands, accounts.drifted.known_bands)
-        return cls(accounts.still.share, accounts.still.new_bands, accounts.bands.known)
-
 
 class ClassShares(NamedTuple):
     """The known classes, at one unknown share."""
@@ -45,7 +36,6 @@ class ClassShares(NamedTuple):
     shares: np.ndarray  # (c,)
     covariance: np.ndarray  # (c, c)
     disputed_mix: np.ndarray  # (c,): the classes that would gain what the unknown share lost
-    drift_errors: np.ndarray  # (c,): the further deviation of each share, if the classes have drifted
     newness: np.ndarray  # (K, BANDS): the chance that a row in a cell is new
 
 
@@ -63,17 +53,11 @@ class Tallies:
         """The (K, BANDS) parts of its rows, clear or not."""
         return np.asarray(self.cells.sum(axis=1))
 
-    @cached_property
-    def lost_share(self) -> float:
-        """The share of rows that are both far and unclear, beyond the source's. Drift seldom makes a row both."""
-        known = self.source.mixture(self._unconfuse(self.target.sum(axis=1)))[:, 1, FAR_BANDS].sum()
-        return float(max(self.cells[:, 1, FAR_BANDS].sum() - known, 0) / (1 - known + TINY))
-
-    def accounts(self) -> Accounts:
-        """Weigh the accounts of the distances. Classes differ in how near they lie, so the mix is found on the way."""
-        first = beyond_the_bulk(self._bands_at(self._unconfuse(self.target.sum(axis=1))))
+    def unknown_share(self) -> Posterior:
+        """Weigh the unknown shares. Classes differ in how near they lie, so their mix is found on the way."""
+        first = weigh_unknown_shares(self._bands_at(self._unconfuse(self.target.sum(axis=1))))
         known, _ = self._split(Division(first.share, first.new_bands, first.known_bands))
-        return weigh_accounts(self._bands_at(self._unconfuse(known)))
+        return weigh_unknown_shares(self._bands_at(self._unconfuse(known)))
 
     def class_shares(self, division: Division) -> ClassShares:
         """Find the classes' shares of the known rows."""
@@ -82,19 +66,7 @@ class Tallies:
         shares = mix * (1 - division.unknown)
         doubts = (self.target * newness * (1 - newness)).sum(axis=1)
         disputed = self._unconfuse(doubts + TINY * self.target.sum(axis=1))
-        drift_errors = self._drift_errors(shares, newness)
-        return ClassShares(shares, self._covariance(shares, doubts), disputed, drift_errors, newness)
-
-    def _drift_errors(self, shares: np.ndarray, newness: np.ndarray) -> np.ndarray:
-        """Drift may double or undo the rows that a class loses and takes, and misread those that it made unclear."""
-        confusion = self.source.by_nearest
-        homes = confusion.argmax(axis=1)
-        at_home = shares * confusion.max(axis=1)
-        misread = (shares - at_home) + ((shares @ confusion)[homes] - at_home)
-        unclear = (self.cells[:, 1] * (1 - newness)).sum(axis=1)
-        made_unclear = np.maximum(unclear - self.source.mixture(shares)[:, 1].sum(axis=1), 0)
-        misread += made_unclear[homes] + (made_unclear.sum() - made_unclear[homes]) / max(len(shares) - 1, 1)
-        return np.asarray(np.hypot(misread / 2, RESHAPED * np.sqrt(shares + RESHAPED_FLOOR)))
+        return ClassShares(shares, self._covariance(shares, doubts), disputed, newness)
 
     def _bands_at(self, mix: np.ndarray) -> Bands:
         source_rows = 1 / (mix**2 / self.source.rows).sum()

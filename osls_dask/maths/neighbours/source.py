@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from osls_dask.maths.features.prototypes import PrototypeBlock
-from osls_dask.maths.shares.confusion import RESOLVED, Confusion, linked_sets
+from osls_dask.maths.kernel.confusion import RESOLVED, Confusion, linked_sets
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
 from osls_dask.maths.summaries.tally import BANDS, CELLS_EACH

@@ -1,4 +1,4 @@
-"""The sketch of a source: each batch is clustered as a target would be, without labels, and then labels are counted."""
+"""The sketch of a source: each class is cut into small clusters within each batch. The classifier learns from it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +8,7 @@ import numpy as np
 from osls_dask.maths.summaries.clusters import partition
 from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch, join_sketches
 
-MOST_ROWS = 16_000  # that are sketched. The tolerant reading gains little from more, and is slower for them
+MOST_ROWS = 16_000  # that are sketched. The classifier gains little from more, and is slower for them
 MOST_CENTRES = MOST_ROWS // LEAST_ROWS
 NO_BATCH = 0.0  # stands for the batch of a row that has none
 LEAST_BATCH_ROWS = 50  # the mean of a smaller batch says more of chance than of drift
@@ -20,28 +20,25 @@ class SourceSketch:
     """K clusters of the source's rows."""
 
     sketch: Sketch
-    class_rows: np.ndarray  # (K, c): the rows of each class in a cluster
+    class_rows: np.ndarray  # (K, c): the rows of each class in a cluster. Only format 2 has several classes in one
     batches: np.ndarray  # (K,): a number that stands for the name of a cluster's batch
 
     @classmethod
     def of(cls, rows: np.ndarray, classes: np.ndarray, n_classes: int, batches: np.ndarray) -> Self | None:
-        """Sketch (n, d) rows with their (n,) classes and batches. A batch too small for a centre joins the largest."""
-        if len(rows) < LEAST_ROWS:
+        """Sketch (n, d) rows with their (n,) classes and batches. Rows too few for a centre lose their batch."""
+        _, cells, sizes = np.unique([classes, batches], axis=1, return_inverse=True, return_counts=True)
+        batches = np.where(sizes[cells.ravel()] < LEAST_ROWS, NO_BATCH, batches)
+        parts = []
+        for number, name in np.unique([classes, batches], axis=1).T:
+            own = rows[(classes == number) & (batches == name)]
+            if len(own) >= LEAST_ROWS:
+                sketch = Sketch.of_clusters(own, partition(own, len(own) // LEAST_ROWS, LEAST_ROWS))
+                class_rows = np.outer(sketch.sampled, np.arange(n_classes) == number)
+                parts.append((sketch, class_rows, np.full(len(class_rows), name)))
+        if not parts:
             return None
-        sketches = []
-        class_rows = []
-        names = []
-        ids, places, sizes = np.unique(batches, return_inverse=True, return_counts=True)
-        batches = np.where(sizes[places] < LEAST_ROWS, ids[sizes.argmax()], batches)
-        for name in np.unique(batches):
-            inside = np.flatnonzero(batches == name)
-            members = partition(rows[inside], len(inside) // LEAST_ROWS, LEAST_ROWS)
-            counts = np.zeros((members.max() + 1, n_classes))
-            np.add.at(counts, (members, classes[inside]), 1)
-            sketches.append(Sketch.of_clusters(rows[inside], members))
-            class_rows.append(counts)
-            names.append(np.full(len(counts), name, float))
-        return cls(join_sketches(sketches), np.vstack(class_rows), np.concatenate(names))
+        sketches, all_class_rows, names = zip(*parts, strict=True)
+        return cls(join_sketches(list(sketches)), np.vstack(all_class_rows), np.concatenate(names))
 
     @property
     def n_classes(self) -> int:

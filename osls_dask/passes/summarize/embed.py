@@ -59,7 +59,7 @@ class Sweep:
     sketch_sampler: Sampler  # draws the part of a sample in place that is routed all the same, to be sketched
     pools: bool = False  # whether the keys are to share their covariances
     mean_weights: np.ndarray | None = None  # (keys,), if the rows have weights. The samplers' rates go by these units
-    keeps_samples: bool = False  # whether each key's record is to hold the rows that were sketched
+    kept_rows: int = 0  # the most sampled rows that each key's record is to hold
     thinning: Sampler | None = None  # draws the rows that are used, unless all are
     identifying: Identifying | None = None  # if the summaries are to be kept, and so may be merged
 
@@ -83,7 +83,7 @@ class Shard:
     levels: Mapping[int, Levels]  # for the index of each category
     mean_weights: np.ndarray | None  # of the sweep's keys
     pools: bool  # whether its keys are to share their covariances
-    keeps_samples: bool
+    kept_rows: int
 
 
 def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]) -> KeySums:
@@ -114,8 +114,8 @@ def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]
         repeats = measure_repeats(draws, sampled.own_weights, int(merged.used[places[key]]))
         merged.repeats[key] = repeats if takes_moments else repeats and repeats._replace(reach=1)
         merged.sketches[key] = distinct.sketch()
-        if shard.keeps_samples:
-            merged.kept[key] = distinct.sample()
+        if shard.kept_rows:
+            merged.kept[key] = distinct.sample().thinned(shard.kept_rows)
     if shard.pools:
         merged.pool_moments()
     merged.take_frequencies(shard.levels)

@@ -73,9 +73,9 @@ def _check_summaries(capacity: Capacity, n_keys: int, width: int, summaries: flo
     _check(_Need("the driver", summaries + DRIVER_MATRICES * matrix, OF_DRIVER * capacity.driver_memory), n_keys, width)
 
 
-def check_solver_memory(capacity: Capacity, n_classes: int, width: int, can_move: bool = True) -> None:
-    """Refuse groups if a worker cannot hold the model, a copy with its classes moved, and a solve's matrices."""
-    needed = TASK_BYTES + 2 * _weigh_covariances(n_classes, width, pools=not can_move) + SOLVER_MATRICES * 8 * width**2
+def check_solver_memory(capacity: Capacity, n_classes: int, width: int, pools: bool = False) -> None:
+    """Refuse groups if a worker cannot hold the model, a copy with fewer features, and a solve's matrices."""
+    needed = TASK_BYTES + 2 * _weigh_covariances(n_classes, width, pools) + SOLVER_MATRICES * 8 * width**2
     _check(_Need("each worker", needed, OF_ONE_WORKER * capacity.worker_memory), n_classes, width)
 
 

@@ -102,7 +102,7 @@ class Routing:
             sweep.encoding.levels_by_index,
             sweep.mean_weights,
             sweep.pools,
-            sweep.keeps_samples,
+            sweep.kept_rows,
         )
 
 

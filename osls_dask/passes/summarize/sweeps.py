@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from osls_dask import notices
-from osls_dask.backends.threads import one_blas_thread
 from osls_dask.errors import InputError
 from osls_dask.execution.checkpoint import Saving
 from osls_dask.execution.executor import Executor, RowPass
-from osls_dask.execution.runner import Pending
 from osls_dask.execution.task_sizes import BUNDLE_BYTES
 from osls_dask.lake.batch import Wanted
 from osls_dask.lake.encoding.column import Column, count_values
@@ -31,7 +29,7 @@ from osls_dask.passes.summarize.key_sums import KeySums, merge_counts, merge_sum
 from osls_dask.passes.summarize.plan import Plan
 from osls_dask.passes.summarize.routing import NextStage, Routing
 from osls_dask.store.fingerprint import fingerprint_of
-from osls_dask.store.records import KeyRecord, pool_records
+from osls_dask.store.records import pool_records
 
 LIGHT_BYTES = 32 << 20  # of sampled rows for each thread, which are not worth saving by one more sweep
 WORK_A_READING = 10  # the least that a sweep's keys should cost, in readings of all the rows
@@ -51,7 +49,7 @@ class SummaryRequest:
     set_aside: SetAside | None = None
     means_only: bool = False  # if so, no rows are sampled
     pools: bool = False  # if so, the keys share their covariances
-    keeps_samples: bool = False  # if so, each key's record holds the rows that were sketched
+    kept_rows: int = 0  # the most sampled rows that each key's record is to hold
     identifies: bool = False  # if so, it samples the rows' identities
     used_parts: np.ndarray | None = None  # (keys,): if given, only a random sample of this part of each key is used
 
@@ -88,22 +86,6 @@ def summarize_keys(request: SummaryRequest) -> Summarized:
     found = _run_sweeps(request, next_stage=None)
     records = [record for shards in found.items for record in merge_sums(shards).records()]
     return found._replace(items=pool_records(records) if request.pools else records)
-
-
-def summarize_groups(request: SummaryRequest) -> Summarized:
-    """As `summarize_keys`, but each record is made compact on its worker, so the driver holds no whole covariance."""
-
-    def start(record_lists: dict[int, Pending]) -> list[Pending]:
-        inputs = [[records] for records in record_lists.values()]
-        return request.executor.runner.then("compact-groups", [_compact] * len(inputs), inputs, priority=2)
-
-    return summarize_then(request, start)
-
-
-def _compact(inputs: Sequence[list[KeyRecord]]) -> list[KeyRecord]:
-    (records,) = inputs
-    with one_blas_thread():
-        return [record.compact() for record in records]
 
 
 def summarize_then(request: SummaryRequest, next_stage: NextStage) -> Summarized:
@@ -155,7 +137,7 @@ def declare_sweep(
         pools=request.pools,
         mean_weights=census.mean_weights[keys] if census.is_weighted else None,
         thinning=None if request.used_parts is None else Sampler(request.seed, "sample", request.used_parts[keys]),
-        keeps_samples=request.keeps_samples,
+        kept_rows=request.kept_rows,
         identifying=Identifying(data.places, SAMPLED / census.totals.sum()) if request.identifies else None,
     )
     # max_missing is a limit on all rows together, so only a sweep that has them all can apply it.

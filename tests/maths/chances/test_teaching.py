@@ -11,7 +11,7 @@ from scipy import optimize, special
 from osls_dask.maths.chances.hints import Hints
 from osls_dask.maths.chances.lesson import Ceiling, errors_of
 from osls_dask.maths.chances.matching import LEEWAY, matching_offsets
-from osls_dask.maths.chances.training import Exercise, write_gradients
+from osls_dask.maths.networks import Exercise, write_gradients
 
 
 def test_the_gradient_is_that_of_the_likelihood():

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from osls_dask.maths.drift.restlessness import RestlessnessGauge
 
 import osls_dask as osls
-from osls_dask.maths.drift.restlessness import RestlessnessGauge
-from osls_dask.maths.shares.problem import Problem
-from osls_dask.maths.shares.source import PreparedSource
+from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.kernel.source import PreparedSource
 from tests import oracle, worlds
 
 QUICK = {"n_features": 192, "classifier": "none"}

@@ -1,0 +1,87 @@
+"""The coordinates in which the classifier works: an asinh transform of each input, and then principal components.
+
+Where a column's noise grows with its value, as an amplitude's does, the transform is close to a logarithm. A batch's
+gain then becomes a shift, which the classifier can take out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from osls_dask.maths.summaries.clusters import cluster_means
+
+PLAIN_KNEE = 2.0  # in standard deviations about the median. Beyond a knee, a value grows as its logarithm
+SKEWED_KNEES = (2, 1, 0.5, 0.25)  # the same, from either end of a column
+END = 0.01  # the quantile that stands for an end
+LEAST_GAIN = 0.02  # in log-likelihood a row, for a skewed transform to be preferred
+LEAST_VARIANCE = 0.01  # within a class, as a part of the column's. A column that names the class has none
+MOST_DIMENSIONS = 96
+POWER_STEPS = 3  # of the subspace iteration that finds the principal components
+
+
+class Asinh(NamedTuple):
+    """x ↦ gain × knee × asinh((x − origin) / knee). Each array is (d,)."""
+
+    origins: np.ndarray
+    knees: np.ndarray
+    gains: np.ndarray
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """Transform (n, d) standardised points, in float32."""
+        origins, knees, gains = (array.astype(np.float32) for array in self)
+        return np.asarray(gains * knees * np.arcsinh((points.astype(np.float32) - origins) / knees))
+
+    def slopes(self, points: np.ndarray) -> np.ndarray:
+        """Differentiate `apply` at (n, d) points."""
+        return np.asarray(self.gains / np.hypot(1, (points - self.origins) / self.knees))
+
+
+class Coordinates(NamedTuple):
+    """From d standardised inputs to p ≤ MOST_DIMENSIONS coordinates."""
+
+    asinh: Asinh
+    centre: np.ndarray  # (d,)
+    components: np.ndarray  # (d, p), orthonormal
+
+    def apply(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give (n, d) points their (n, p) coordinates, and their (n,) squared distances from the components' span."""
+        centred = self.asinh.apply(points) - self.centre
+        placed = centred @ self.components
+        return placed, np.maximum((centred**2).sum(axis=1) - (placed**2).sum(axis=1), 0)
+
+
+def fit_coordinates(points: np.ndarray, cells: np.ndarray, is_measure: np.ndarray) -> Coordinates:
+    """Fit them to (K, d) points. The (K,) cells number each class within each batch."""
+    asinh = _fit_asinh(points, cells, is_measure)
+    transformed = asinh.apply(points)
+    centre = transformed.mean(axis=0)
+    return Coordinates(asinh, centre, _principal_components(transformed - centre).astype(np.float32))
+
+
+def _fit_asinh(points: np.ndarray, cells: np.ndarray, is_measure: np.ndarray) -> Asinh:
+    """Choose for each measure the transform under which the cells are most nearly normal."""
+
+    def log_likelihood(choice: Asinh) -> np.ndarray:
+        values = choice.apply(points)
+        within = ((values - cluster_means(values, cells)[cells]) ** 2).mean(axis=0)
+        variances = within + LEAST_VARIANCE * values.var(axis=0) + 1e-9
+        return np.asarray(np.log(choice.slopes(points)).mean(axis=0) - np.log(variances) / 2)
+
+    ones = np.ones(points.shape[1])
+    plain = Asinh(0 * ones, PLAIN_KNEE * ones, ones)
+    ends = np.quantile(points, [END, 1 - END], axis=0)
+    choices = [plain, *(Asinh(end, knee * ones, ones) for end in ends for knee in SKEWED_KNEES)]
+    merits = np.array([log_likelihood(choice) for choice in choices])
+    merits[0] += LEAST_GAIN
+    best = Asinh(*np.array(choices)[merits.argmax(axis=0) * is_measure, :, np.arange(len(ones))].T)
+    return best._replace(gains=(plain.apply(points).std(axis=0) + 1e-6) / (best.apply(points).std(axis=0) + 1e-6))
+
+
+def _principal_components(centred: np.ndarray) -> np.ndarray:
+    n_inputs = centred.shape[1]
+    if n_inputs <= MOST_DIMENSIONS:
+        return np.eye(n_inputs)
+    basis = np.random.default_rng(0).standard_normal((n_inputs, MOST_DIMENSIONS), np.float32)
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return basis

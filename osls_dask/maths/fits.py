@@ -1,0 +1,127 @@
+"""Run the estimators on a target, and give the estimate and the probability of each hypothesis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from osls_dask.maths import gate
+from osls_dask.maths.classifier.estimator import ClassifierEstimator, Counts
+from osls_dask.maths.coefficients import Statistics, shipped
+from osls_dask.maths.estimate import Estimate, Hypothesis
+from osls_dask.maths.features.block import Role
+from osls_dask.maths.kernel.class_misfit import ClassMisfit
+from osls_dask.maths.kernel.confusion import Confusion
+from osls_dask.maths.kernel.estimator import KernelEstimator, KernelFit, KernelSigns
+from osls_dask.maths.kernel.source import PreparedSource
+from osls_dask.maths.neighbours.estimator import NeighbourEstimator, NeighbourFit
+from osls_dask.maths.summaries.key_summary import KeySummary
+from osls_dask.maths.summaries.sample import Sample
+
+
+class Estimators(NamedTuple):
+    """All that is prepared once for a model, however many targets follow."""
+
+    source: PreparedSource
+    neighbours: NeighbourEstimator | None  # if the model has prototypes
+    classifier: ClassifierEstimator
+    held_out_unknown: float | None
+
+    @property
+    def batches(self) -> gate.Batches:
+        return gate.Batches(self.classifier.has_batches, self.held_out_unknown)
+
+
+class Target(NamedTuple):
+    """The classifier takes any counts that a summary has kept, else the sampled rows, and else the sketch."""
+
+    summary: KeySummary
+    sample: Sample | None = None
+    counts: Counts | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """What the estimators find in one target. Each is run when first it is asked for."""
+
+    estimators: Estimators
+    target: Target
+
+    @cached_property
+    def kernel(self) -> KernelFit | None:
+        """None if there are more classes than features."""
+        source = self.estimators.source
+        return None if source.is_beyond_features else KernelEstimator(source).fit(self.target.summary)
+
+    @cached_property
+    def neighbours(self) -> NeighbourFit | None:
+        return self.estimators.neighbours and self.estimators.neighbours.fit(self.target.summary)
+
+    @cached_property
+    def counts(self) -> Counts | None:
+        """None if the target is a summary of format 1, or if either side has only a handful of rows."""
+        rows = self.target.sample or self.target.summary.whole_sketch
+        return self.target.counts or (self.estimators.classifier.fit(rows) if rows else None)
+
+    @cached_property
+    def unchanged(self) -> gate.Unchanged:
+        """Where there is no kernel estimator, the neighbours stand in for it."""
+        if self.kernel:
+            return gate.Unchanged.of(self.kernel.signs, self.neighbours and self.neighbours.signs, shipped())
+        assert self.neighbours
+        source, signs = self.neighbours.tallies.source, self.neighbours.signs
+        misfit = ClassMisfit(*np.zeros((2, len(source.rows))))
+        return gate.Unchanged(KernelSigns(signs.estimate, misfit, source.by_nearest.max(axis=1), source.rows), signs, 1)
+
+    @property
+    def is_led_by_neighbours(self) -> bool:
+        return self.unchanged.neighbours_weight > 0.5
+
+    @property
+    def confusion(self) -> Confusion:
+        """The classes that the leading estimator of unchanged classes cannot tell apart."""
+        if self.neighbours and self.is_led_by_neighbours:
+            return self.neighbours.tallies.source.confusion
+        return self.estimators.source.confusion
+
+    def probabilities(self, align: str) -> gate.Probabilities:
+        """Weigh the hypotheses. The classifier runs only if the screen leaves a doubt."""
+        if align == "off" or not self.estimators.source.feature_map.find(Role.KERNEL):
+            return {Hypothesis.UNCHANGED: 1.0}
+        screen = np.array(-np.inf) if align == "on" else shipped().apply("screen", self._unchanged_statistics)
+        if special.expit(-screen) <= gate.RULED_OUT:
+            return {Hypothesis.UNCHANGED: 1.0}
+        drift, new = np.array(np.inf), np.array(-np.inf)  # with no counts, nothing is known but what the screen says
+        if self.counts:
+            drift = drift if align == "on" else shipped().apply("drift", self._statistics)
+            new = shipped().apply("new", self._statistics)
+        return gate.by_hypothesis(gate.probabilities(screen, drift, new))
+
+    def estimate(self, hypothesis: Hypothesis, closed_set: bool) -> Estimate:
+        """Give the estimate under one hypothesis, with its trained margins."""
+        if hypothesis is Hypothesis.UNCHANGED and closed_set:  # its margins are for new rows that hide
+            each = [fit.estimates(closed_set)[hypothesis] for fit in (self.kernel, self.neighbours) if fit]
+            return each[0].blended(each[-1], self.unchanged.neighbours_weight)
+        if hypothesis is Hypothesis.UNCHANGED:
+            return gate.with_margins(self.unchanged.estimate, hypothesis, self._unchanged_statistics, shipped())
+        if self.counts is None:
+            return _given_to_the_classes(self.unchanged.estimate)
+        return gate.with_margins(self.counts.estimates(closed_set)[hypothesis], hypothesis, self._statistics, shipped())
+
+    @cached_property
+    def _unchanged_statistics(self) -> Statistics:
+        return gate.unchanged_statistics(self.unchanged)
+
+    @cached_property
+    def _statistics(self) -> Statistics:
+        assert self.counts
+        return gate.statistics(self.unchanged, self.counts, self.estimators.batches)
+
+
+def _given_to_the_classes(estimate: Estimate) -> Estimate:
+    """With no classifier, all that is known of drifted classes is that the unknown rows may be of any of them."""
+    known, unknown = estimate.shares[:-1] + 1e-9, estimate.shares[-1]
+    deviations = np.append(np.hypot(estimate.above[:-1], unknown / 2), 0)
+    return Estimate(np.append(known / known.sum(), 0), estimate.covariance, deviations, deviations)

@@ -1,0 +1,215 @@
+"""The gate: which hypothesis to believe, and how far each one's estimate may err. docs/method.md has the equations.
+
+All its functions are linear in statistics that have no unit, and their coefficients are trained (coefficients.py).
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from osls_dask.maths.classifier.estimator import Counts
+from osls_dask.maths.coefficients import Coefficients, Statistics
+from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
+from osls_dask.maths.kernel.estimator import KernelSigns
+from osls_dask.maths.neighbours.estimator import NeighbourSigns
+
+RULED_OUT = 0.01  # this much is taken off each probability, so that a hypothesis with less has no effect at all
+SHARPNESS = 3  # the shares weigh each hypothesis by this power of its probability
+BISECTIONS = 34
+
+Probabilities = dict[Hypothesis, float]  # of the hypotheses that are not ruled out
+
+
+class Batches(NamedTuple):
+    """What the source's own batches show."""
+
+    are_named: bool
+    held_out_unknown: float | None  # the kernel estimator's median unknown share in held-out batches, if measured
+
+
+class Unchanged(NamedTuple):
+    """The fits that take the classes to be unchanged, and their joint estimate."""
+
+    kernel: KernelSigns
+    neighbours: NeighbourSigns | None
+    neighbours_weight: float
+
+    @classmethod
+    def of(cls, kernel: KernelSigns, neighbours: NeighbourSigns | None, coefficients: Coefficients) -> "Unchanged":
+        """Weigh the two."""
+        if neighbours is None:
+            return cls(kernel, None, 0.0)
+        logit = coefficients.apply("neighbours", neighbours_statistics(kernel, neighbours))
+        return cls(kernel, neighbours, float(special.expit(logit)))
+
+    @property
+    def estimate(self) -> Estimate:
+        """In the open set, and without margins."""
+        if self.neighbours is None:
+            return self.kernel.estimate
+        return self.kernel.estimate.blended(self.neighbours.estimate, self.neighbours_weight)
+
+
+def neighbours_statistics(kernel: KernelSigns, neighbours: NeighbourSigns) -> dict[str, float]:
+    """Those that weigh the neighbours estimator against the kernel estimator."""
+    ratio = _own_variance(kernel.estimate, neighbours.rows) / _own_variance(neighbours.estimate, neighbours.rows)
+    return {
+        "neighbours_sharpness": np.log(ratio) / 2,
+        "neighbours_unknown": np.arcsinh((neighbours.estimate.shares[-1] - kernel.estimate.shares[-1]) / 0.03),
+        "neighbours_misfit": float(_log(neighbours.misfit, 1)),
+    }
+
+
+def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
+    """Those that need no classifier. An array has an entry for each share, and serves the margins."""
+    (_, misfit, visibility, class_rows), neighbours, weight = unchanged
+    estimate = unchanged.estimate
+    known, unknown = estimate.shares[:-1], estimate.shares[-1]
+    mix = (known + 1e-6) / (known + 1e-6).sum()
+    of_small_classes = (known + estimate.above[:-1]) / class_rows**2
+    return {
+        "unknown": unknown,
+        "log_unknown": _log(unknown, 0.01),
+        "worst_misfit": _log(misfit.excess.max(), 0.003),
+        "known_misfit": _log(mix @ misfit.excess, 0.003),
+        "misfit_by_chance": _log(mix @ misfit.chance, 0.001),
+        "quiet_share": _log(unchanged.kernel.quiet_share, 0.01),
+        "standard_error": _log(np.maximum(estimate.below, estimate.above).sum(), 0.02),
+        "hidden_part": _log(1 - visibility.mean(), 0.01) - _log(visibility.mean(), 0.03),
+        "class_smallness": _log(mix @ (1 / class_rows), 0.001),
+        "is_one_class": float(len(known) == 1),
+        "log_classes": np.log(len(known)),
+        "neighbours_weight": weight,
+        "weighted_neighbours_misfit": weight * _log(neighbours.misfit, 1) if neighbours else 0.0,
+        "share": _log(estimate.shares, 0.003),
+        "class_misfit": _log(np.append(misfit.excess, mix @ misfit.excess), 0.0005),
+        "small_class": _log(np.append(of_small_classes, of_small_classes.sum()), 1e-6),
+    }
+
+
+def statistics(unchanged: Unchanged, counts: Counts, batches: Batches) -> dict[str, np.ndarray | float]:
+    """All those of the hypotheses and their margins."""
+    shares = unchanged.estimate.shares
+    counted = counts.without_new[:-1]
+    misfit = counted @ unchanged.kernel.misfit.excess
+    # Drift leaves part of every class unexplained by the kernel, and a new class is one lump beside one of them.
+    unexplained = np.maximum(counted - shares[:-1], 0) + 1e-6
+    held_out = batches.held_out_unknown
+    return unchanged_statistics(unchanged) | {
+        "counted_misfit": _log(misfit, 0.003),
+        "relative_misfit": _log(misfit / (shares[-1] + 0.02), 0.01),
+        "unexplained_spread": _log(unexplained.sum() - unexplained.max(), 0.02),
+        "unexplained_entropy": special.entr(unexplained / unexplained.sum()).sum(),
+        "unknown_gap": shares[-1] - counts.with_new[-1],
+        "disagreement": _log(np.abs(shares - counts.with_new).sum() / 2, 0.02),
+        "high_novelty": np.arcsinh(counts.high_novelty),
+        "total_novelty_doubt": _log(counts.novelty_doubts.sum(), 0.005),
+        "counted_rows": np.log(counts.rows),
+        "surely_known": _log(1 - shares[-1] - 2 * unchanged.estimate.above[-1], 0.02),
+        "doubt": _log(counts.doubts.sum(), 0.01),
+        "has_batches": float(batches.are_named),
+        "held_out_unknown": 0.0 if held_out is None else _log(held_out, 0.03) + 1.5,
+        "counted_share": _log(np.append(counted, counts.with_new[-1]), 0.005),
+        "class_doubt": _log(np.append(counts.doubts, counts.doubts.sum()), 0.002),
+        "novelty_doubt": _log(np.append(counts.novelty_doubts, counts.novelty_doubts.sum()), 0.002),
+    }
+
+
+def probabilities(screen: np.ndarray, drift: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Give the (..., 3) probabilities of the hypotheses, from three logits.
+
+    They are those of: the classes being plainly unchanged, by the statistics that need no classifier; their having
+    drifted, if not; and something being new, if they have.
+    """
+    drifted = special.expit(-screen) * special.expit(drift)
+    raw = np.stack([1 - drifted, drifted * special.expit(-new), drifted * special.expit(new)], axis=-1)
+    return without_ruled_out(raw)
+
+
+def without_ruled_out(raw: np.ndarray) -> np.ndarray:
+    """Take RULED_OUT off each of the (..., k) probabilities, and scale them to a sum of 1 again."""
+    left = np.maximum(raw - RULED_OUT, 0)
+    return np.asarray(left / left.sum(axis=-1, keepdims=True))
+
+
+def by_hypothesis(chances: np.ndarray) -> Probabilities:
+    """Name (3,) probabilities."""
+    return {one: chance for one, chance in zip(Hypothesis, chances.tolist(), strict=True) if chance}
+
+
+def with_margins(estimate: Estimate, hypothesis: Hypothesis, found: Statistics, coefficients: Coefficients) -> Estimate:
+    """Add the errors that an estimator cannot measure by itself. Their logarithms are linear in the statistics."""
+    is_unknown = np.arange(len(estimate.shares)) == len(estimate.shares) - 1
+
+    def log_margins(side: str) -> np.ndarray:
+        of_class, of_unknown = (coefficients.apply(f"{hypothesis}_{of}_{side}", found) for of in ("class", "unknown"))
+        return np.where(is_unknown, of_unknown, of_class)
+
+    below, above = add_margin(estimate.below, log_margins("below")), add_margin(estimate.above, log_margins("above"))
+    return estimate._replace(below=below, above=above)
+
+
+def add_margin(deviations: np.ndarray, log_margins: np.ndarray) -> np.ndarray:
+    """Add an independent error, whose standard deviation is at most 1."""
+    return np.asarray(np.hypot(deviations, np.exp(np.minimum(log_margins, 0))))
+
+
+class Mixture(NamedTuple):
+    """What is believed of each of n shares: under each of k hypotheses, it is normal on either side of the estimate."""
+
+    # Each is (n, k).
+    probabilities: np.ndarray
+    weights: np.ndarray  # in the shares
+    centres: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+
+    @classmethod
+    def of(cls, estimates: Mapping[Hypothesis, Estimate], chances: Mapping[Hypothesis, float]) -> "Mixture":
+        """Put the estimates of some hypotheses side by side."""
+        shares, _, below, above = zip(*(estimates[hypothesis] for hypothesis in chances), strict=True)
+        tiled = np.tile(list(chances.values()), (len(shares[0]), 1))
+        return cls(tiled, share_weights(tiled), *map(np.column_stack, (shares, below, above)))
+
+    @property
+    def shares(self) -> np.ndarray:
+        """They follow the likeliest hypothesis, smoothly."""
+        return np.asarray((self.weights * self.centres).sum(axis=1))
+
+    def cdf(self, values: np.ndarray) -> np.ndarray:
+        """The probability that each share is at most its one of the (n,) values."""
+        gaps = values[:, None] - self.centres
+        deviations = np.where(gaps < 0, self.below, self.above) + 1e-12
+        return np.asarray((self.probabilities * special.ndtr(gaps / deviations)).sum(axis=1))
+
+    def quantile(self, level: float, steps: int = BISECTIONS) -> np.ndarray:
+        """Invert `cdf` within the range from 0 to 1."""
+        low = np.zeros(len(self.centres))
+        for step in range(1, steps + 1):
+            low += 0.5**step * (self.cdf(low + 0.5**step) < level)
+        return np.where(low + 0.5**steps < 1, low, 1)
+
+    def interval(self, confidence: float) -> Interval:
+        """The central interval, which is made to hold the shares."""
+        low, high = (self.quantile(level) for level in ((1 - confidence) / 2, (1 + confidence) / 2))
+        return Interval(np.minimum(low, self.shares), np.maximum(high, self.shares))
+
+
+def share_weights(chances: np.ndarray) -> np.ndarray:
+    """Give the weight of each hypothesis in the shares, from their (..., k) probabilities."""
+    weights = chances**SHARPNESS
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def _log(value: np.ndarray | float, floor: float) -> np.ndarray:
+    """A logarithm that does not tell values apart far below the floor."""
+    return np.asarray(np.log(np.maximum(value, 0) + floor))
+
+
+def _own_variance(estimate: Estimate, rows: float) -> float:
+    """The classes' variance together, less that of the target's own draw, which every estimator has."""
+    of_draw = (estimate.shares * (1 - estimate.shares) / rows)[:-1]
+    variances = np.minimum(np.maximum(estimate.below, estimate.above) ** 2, 1 / 12)[:-1]
+    return float(np.maximum(variances - of_draw, 0.05 * of_draw + 1e-18).sum())

@@ -1,0 +1,89 @@
+"""One estimate's problem: the prepared source beside the summary of one target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from osls_dask.maths.features.block import Role
+from osls_dask.maths.kernel.source import PreparedSource
+from osls_dask.maths.kernel.source_fold import SourceFold
+from osls_dask.maths.summaries.folds import KeyFold, split
+from osls_dask.maths.summaries.key_summary import KeySummary
+from osls_dask.maths.summaries.moments import mixed_covariance
+from osls_dask.maths.summaries.symmetric import Symmetric
+
+FEW_ROWS = 100  # a class or a target with fewer allows only a rough estimate
+# With so many sampled rows for each feature, a target's covariances cost more than whole eigenproblems and traces do.
+AMPLE_ROWS = 16
+FEW_FEATURES = 256  # up to which those are about as quick as any short cut
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The classes and the target, as one fold sees them."""
+
+    source: SourceFold
+    target: KeyFold
+
+    @property
+    def target_second_moment(self) -> Symmetric:
+        """S_Q."""
+        return self.target.fitting.second_moment
+
+    def checking_covariance(self, weights: np.ndarray) -> Symmetric:
+        """Σ w_i Σ_i, from the samples that M did not see. The target has the last of the c + 1 weights."""
+        return mixed_covariance([*self.source.checking, self.target.checking], weights)
+
+    def residual_covariance(self, shares: np.ndarray, least_class_rows: int = 1) -> Symmetric:
+        """The sampling covariance of this fold's own q − V α."""
+        class_rows = [max(one.rows, least_class_rows) for one in self.source.classes]
+        return self.checking_covariance(np.append(shares**2, 1) / [*class_rows, self.target.rows])
+
+
+@dataclass(eq=False)
+class Problem:
+    """Find the α for which V α is nearest to q. The source and the target have the same features."""
+
+    source: PreparedSource
+    target: KeySummary
+
+    @classmethod
+    def pose(cls, source: PreparedSource, target: KeySummary) -> Self:
+        """Set up the problem for a target's summary, which is given a constant feature if the source has one."""
+        target = target.expanded()  # a copy, so that what a solve caches on it does not stay with the record
+        if source.feature_map.find(Role.CONSTANT):
+            target = target.with_constant()
+        return cls(source, target)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether the rows of either side are weighted or repeated."""
+        return any(summary.weighted for summary in (self.target, *self.source.classes))
+
+    @property
+    def has_profile(self) -> bool:
+        """Whether the target's quantiles are good enough to compare its columns with the source's."""
+        return self.target.count >= FEW_ROWS and any(len(sample.profile) for sample in self.target.samples)
+
+    @property
+    def width(self) -> int:
+        return self.source.width
+
+    @property
+    def takes_short_cuts(self) -> bool:
+        """Whether its solve keeps to subspaces (spectrum.py) and probes (probes.py), as a small target's does."""
+        return self.width > FEW_FEATURES and self.target.sampled < AMPLE_ROWS * self.width
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return [Fold(*pair) for pair in zip(self.source.folds, split(self.target, 1), strict=True)]
+
+    @property
+    def ridge_part(self) -> float:
+        return self.source.ridge_part
+
+    @cached_property
+    def ridge(self) -> Symmetric:
+        return self.source.ridge_beside([fold.target_second_moment for fold in self.folds])

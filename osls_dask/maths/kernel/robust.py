@@ -1,0 +1,217 @@
+"""The `robust` weighting: the optimal M, made blind to the directions in which the target has more than the source.
+
+For a row f of M, unknown rows add a bias α_0 E_N f, whose square is at most α_0 fᵀ (S_Q − S_P) f. So the target's
+excess second moment, where it passes a threshold, is added to the covariance that M is optimal for.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from osls_dask.maths.features.block import Role
+from osls_dask.maths.kernel.equations import Equations
+from osls_dask.maths.kernel.least_squares import matrix_power
+from osls_dask.maths.kernel.probes import probes
+from osls_dask.maths.kernel.problem import Fold, Problem
+from osls_dask.maths.kernel.projection import Noise, Projection
+from osls_dask.maths.kernel.spectrum import Growth, Spectrum
+from osls_dask.maths.summaries.moments import mixed_covariance, mixed_second_moment
+from osls_dask.maths.summaries.symmetric import Symmetric
+
+FLOOR = 0.1  # of even shares, so that a class that seems absent still has a covariance
+# In units of the excess that chance alone gives. A lower threshold removes more bias and adds more noise.
+THRESHOLDS = (6.0, 3.5, 2.0, 1.0, 0.5, 0.25)
+TYPICAL_THRESHOLD = 2  # its index; thresholds whose merits differ by less than this one's noise are blended
+EVIDENCE = 3.0  # standard errors by which the highest threshold must find an unknown share for the others to be used
+# The standard errors that a threshold's change to a share must pass to count. Bias mostly adds to a share.
+DOWNWARD_EVIDENCE = 2.0
+UPWARD_EVIDENCE = 5.0
+NOISE_BUDGET = 0.1  # a threshold is doubted when its noise passes this part of the unknown share
+CLOSED_RIDGES = (1, 10, 100)  # multiples of the kernel's ridge to choose among
+# A small target's subspace grows by STEPS, or by QUIET_STEPS if it has no excess. Its pole is POLE times the highest
+# threshold: with a lower one, the excess of unknown rows near a class is lost among that of chance.
+STEPS = 8
+QUIET_STEPS = 4
+POLE = 3.0
+PROBES = 16  # that count its free directions
+
+
+def floored_target_moment(problem: Problem) -> Symmetric:
+    """S_Q + FLOOR S_even, over both folds."""
+    terms = [(fold.target_second_moment.packed, 1 / 2) for fold in problem.folds]
+    floors = [(fold.source.even_second_moment.packed, FLOOR / 2) for fold in problem.folds]
+    return Symmetric.mix(problem.width, terms + floors)
+
+
+class Pencil(NamedTuple):
+    """One fold's eigenproblem (S_Q − S_P) u = w B u, where B = S_P + FLOOR S_even + ridge."""
+
+    excess: Symmetric  # S_Q − S_P
+    base: Symmetric  # B
+    means: np.ndarray  # V, (D, c)
+
+    @classmethod
+    def of(cls, problem: Problem, fold: Fold, shares: np.ndarray) -> Self:
+        """Pose it, if these are the (c,) known shares."""
+        known = mixed_second_moment(fold.source.fitting, shares)
+        # A target too small to split would be applied to its own excess, and would cancel itself.
+        excess = fold.target_second_moment - known if problem.target.can_split(1) else 0.0 * known
+        base = Symmetric.sum_of((1, known), (FLOOR, fold.source.even_second_moment), (1, problem.ridge))
+        return cls(excess, base, fold.source.fitting_means)
+
+    def whole(self) -> "Excess":
+        """Find all D solutions."""
+        return self._with(Spectrum.whole(self.excess, self.base))
+
+    def in_subspace(self, highest: float, may_be_quiet: bool) -> "Excess":
+        """Find what V sees of the solutions, given the highest threshold. If no w passes that, few steps may do."""
+        growth = Growth(1 + POLE * highest, STEPS, QUIET_STEPS if may_be_quiet else 0, highest)
+        return self._with(Spectrum.seen_by(self.excess, self.base, self.means, growth))
+
+    def _with(self, spectrum: Spectrum) -> "Excess":
+        return Excess(self.base, spectrum, spectrum.vectors.T @ self.means)
+
+
+class Excess(NamedTuple):
+    """The solutions of a `Pencil`, with uᵀ B u = 1."""
+
+    base: Symmetric  # B
+    spectrum: Spectrum
+    means: np.ndarray  # Uᵀ V, (k, c)
+
+    def weighted_means(self, threshold: float, gain: float) -> np.ndarray:
+        """Σ⁻¹ V for Σ = B + gain Σ (w − t)₊ (B u)(B u)ᵀ, which is diagonal in this basis."""
+        variances = 1 + gain * np.maximum(self.spectrum.values - threshold, 0)
+        return self.spectrum.vectors @ (self.means / variances[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class RobustShares:
+    """What the robust weighting found, and what it chose on the way."""
+
+    projection: Projection
+    noise: Noise  # at its shares
+    excesses: list[Excess]  # each fold's
+    threshold: float
+    gain: float
+
+
+class RobustWeighting:
+    """Finds the target's excess once, and then the shares for the open set or the closed one."""
+
+    def __init__(self, problem: Problem) -> None:
+        """Take steps 1 and 2 of "The robust weighting" in docs/method.md, which are most of a solve's cost."""
+        self._problem = problem
+        self._first_shares = _first_estimate(problem)
+        # That estimate overstates the unknown share, if anything, so go half of the way to none.
+        shares = problem.source.mixture(self._first_shares) * (1 + self._first_shares.sum()) / 2
+        self._pencils = [Pencil.of(problem, fold, shares) for fold in problem.folds]
+        self._is_whole = not (problem.takes_short_cuts and Spectrum.has_subspace(problem.width, len(shares), STEPS))
+        self._excesses = [pencil.whole() for pencil in self._pencils if self._is_whole]
+        # One fold's second moments are as noisy as those of this many rows, which is also the gain: the more rows,
+        # the less variance there is to set against the bias.
+        effective_rows = 0.5 / (1 / problem.target.sampled + (shares**2 / problem.source.class_samples).sum())
+        chance_excess = (max(self._free_directions(), 1) / effective_rows) ** 0.5
+        self._thresholds = np.array(THRESHOLDS) * chance_excess
+        self._gain = effective_rows
+        if not self._is_whole:
+            self._excesses = [pencil.in_subspace(self._thresholds[0], may_be_quiet=True) for pencil in self._pencils]
+
+    def open_set(self) -> RobustShares:
+        """Find the shares at the highest threshold; or, if that finds unknown rows, at each class's own blend."""
+        noise = Noise(self._problem, self._first_shares)
+        highest, *lower = self._thresholds
+        cautious = _project_in_own_metric(self._equations_at(highest), noise, closed_set=False)
+        # Low thresholds read a slight change in a class's shape as unknown rows, so they may sharpen a finding but not
+        # make one.
+        unprojected_unknown = 1 + cautious.sensitivity[-1] @ cautious.equations.observed
+        if unprojected_unknown <= EVIDENCE * cautious.deviations(noise)[-1]:
+            return self._finish(cautious, highest)
+        for index, excess in enumerate(self._excesses):
+            if not self._is_whole and excess.spectrum.values.max() < highest:  # its subspace stopped growing early
+                self._excesses[index] = self._pencils[index].in_subspace(highest, may_be_quiet=False)
+        choices = [cautious.equations, *map(self._equations_at, lower)]
+        choices = [equations.normalised() for equations in choices]
+        cautious_noise = Noise(self._problem, cautious.shares)
+        weights = _weigh_thresholds(choices, cautious.shares, unprojected_unknown, cautious_noise)
+        blended = _project_in_own_metric(Equations.blend(choices, weights), noise, closed_set=False)
+        return self._finish(blended, self._thresholds @ weights.mean(axis=1))
+
+    def closed_set(self) -> RobustShares:
+        """Find the shares with the optimal M, since with nothing unknown there is no bias to remove.
+
+        Beside a good classifier the kernel's features add more noise than they remove, so their ridge is the one that
+        does best out of sample.
+        """
+        problem = self._problem
+        source = problem.source
+        shares = source.mixture(self._first_shares)
+        noise = Noise(problem, shares)
+        covariances = [mixed_covariance(fold.fitting, shares + FLOOR * source.even_shares) for fold in source.folds]
+        kernels = [block for block in source.feature_map.blocks if block.role is Role.KERNEL]
+        kernel_ridge = Symmetric.diagonal_of(problem.ridge.diagonal * source.feature_map.features_of(kernels))
+        choices = []
+        for multiple in CLOSED_RIDGES:
+            ridged = [covariance + (multiple - 1) * kernel_ridge for covariance in covariances]
+            choices.append(_project_in_own_metric(Equations.from_covariances(problem, ridged), noise, closed_set=True))
+        if not self._is_whole and any(one.spectrum.values.max() > self._thresholds[0] for one in self._excesses):
+            # The intervals must allow for that excess, and this M lies outside the subspace that was grown for it.
+            self._excesses = [pencil.whole() for pencil in self._pencils]
+            self._is_whole = True
+        steadiest = min(choices, key=lambda choice: choice.deviations(noise).sum())
+        return self._finish(steadiest, np.inf)
+
+    def _free_directions(self) -> float:
+        """How many of the D directions the ridge does not dominate."""
+        width = self._problem.width
+        ridge = self._problem.ridge.diagonal
+        if self._is_whole:
+            return float(width - np.mean([ridge @ (one.spectrum.vectors**2).sum(axis=1) for one in self._excesses]))
+        # The trace of ridge B⁻¹. The folds' B differ by chance alone, so one stands for both.
+        whitened = self._pencils[0].base.factor().whiten(np.sqrt(ridge)[:, None] * probes(width, PROBES))
+        return float(width - (whitened**2).sum())
+
+    def _equations_at(self, threshold: float) -> Equations:
+        weighted_means = [excess.weighted_means(threshold, self._gain) for excess in self._excesses]
+        return Equations.cross_fitted(self._problem, weighted_means)
+
+    def _finish(self, projection: Projection, threshold: float) -> RobustShares:
+        """Project once more, with the noise at the shares that were found."""
+        noise = Noise(self._problem, projection.shares)
+        final = _project_in_own_metric(projection.equations, noise, projection.closed_set)
+        if np.abs(final.shares - projection.shares).max() > 1e-9:  # which takes a bound on them
+            noise = Noise(self._problem, final.shares)
+        return RobustShares(final, noise, self._excesses, threshold, self._gain)
+
+
+def _first_estimate(problem: Problem) -> np.ndarray:
+    """The (c,) shares with S_Q in the place of Σ_α, which needs no shares."""
+    of_target = float(problem.target.can_split(1))
+    covariances = [
+        Symmetric.sum_of((of_target, fold.target_second_moment), (FLOOR, fold.source.even_second_moment))
+        for fold in problem.folds
+    ]
+    equations = Equations.from_covariances(problem, covariances)
+    return _project_in_own_metric(equations, Noise(problem, problem.source.even_shares), closed_set=False).shares
+
+
+def _project_in_own_metric(equations: Equations, noise: Noise, closed_set: bool) -> Projection:
+    """Project in the estimate's own covariance, so that an uncertain share gives way to the certain ones."""
+    return Projection.solve(equations, matrix_power(noise.of(equations), -0.5), closed_set)
+
+
+def _weigh_thresholds(choices: list[Equations], shares: np.ndarray, unknown: float, noise: Noise) -> np.ndarray:
+    """(thresholds, c). Unknown rows bias only the classes near them, so each class weighs the thresholds for itself.
+
+    A threshold's merit is how far it moves the share from the highest one's, less what its added noise could explain.
+    """
+    residuals = np.array([equations.observed - equations.response @ shares for equations in choices])
+    moves = residuals - residuals[0]
+    deviations = np.array([noise.of_difference(equations, choices[0]) for equations in choices])
+    merits = np.maximum(-moves - DOWNWARD_EVIDENCE * deviations, moves - UPWARD_EVIDENCE * deviations)
+    # A bias is a small part of the unknown share, so no move is believed whose noise is not small beside that.
+    doubts = (np.linalg.norm(deviations, axis=1, keepdims=True) / (NOISE_BUDGET * unknown)) ** 2
+    logits = merits / (deviations[TYPICAL_THRESHOLD] + 1e-12) - doubts
+    weights = np.exp(logits - logits.max(axis=0))
+    return weights / weights.sum(axis=0)

@@ -1,0 +1,103 @@
+"""Small networks of rectified layers, as plain float32 arrays, and their training by Adam."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+RATE = 0.01  # at its peak. It rises over the first steps, and then falls in a straight line to 0
+WARM_UP = 0.05  # of the steps
+DECAY = 0.1  # of the weights, for each unit of the rate. It keeps the chances smooth where there are few rows
+MOMENTUM = 0.9
+SQUARES_MOMENTUM = 0.99
+
+
+class Exercise(NamedTuple):
+    """One step's rows."""
+
+    rows: np.ndarray  # (n, d) float32
+    errors: Callable[[np.ndarray], np.ndarray]  # from their (n, k) chances to the loss's gradient in their logits
+
+
+class Network(NamedTuple):
+    """Each layer is (units, inputs + 1), with its biases last."""
+
+    layers: list[np.ndarray]
+
+    def probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """From (n, d) float32 rows to (n, k)."""
+        return _softmax(activations(self.layers, rows)[-1])
+
+
+def activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    """Take (n, d) rows through the layers. Returns the rows, each hidden layer's (n, units), and last the logits."""
+    found = [rows]
+    for layer in layers:
+        sums = found[-1] @ layer[:, :-1].T
+        sums += layer[:, -1]
+        found.append(sums if layer is layers[-1] else np.maximum(sums, 0, out=sums))
+    return found
+
+
+def train_on_labels(
+    rows: np.ndarray, labels: np.ndarray, units: Sequence[int], steps: int, rng: np.random.Generator
+) -> Network:
+    """Make one pass over (n, d) float32 rows, in so many steps. The last of the layers' `units` is the classes'."""
+
+    def errors(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        probabilities[np.arange(len(truth)), truth] -= 1
+        return probabilities / np.float32(len(truth))
+
+    scale = np.sqrt(rows[: len(rows) // steps * 8].var(axis=0).mean())
+    batches = zip(np.array_split(rows / scale, steps), np.array_split(labels, steps), strict=True)
+    shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise([rows.shape[1], *units])]
+    layers = train(shapes, (Exercise(batch, partial(errors, truth)) for batch, truth in batches), steps, rng)
+    layers[0][:, :-1] /= scale
+    return Network(layers)
+
+
+def train(
+    shapes: Sequence[tuple[int, int]], exercises: Iterable[Exercise], steps: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Make float32 layers of these shapes, from as many exercises as there are steps."""
+    weights, gradient, momentum, squares, decays = np.zeros((5, sum(map(math.prod, shapes))), np.float32)
+    layers = _as_layers(weights, shapes)
+    gradients = _as_layers(gradient, shapes)
+    for layer, decay in zip(layers, _as_layers(decays, shapes), strict=True):
+        layer[:, :-1] = rng.normal(0, math.sqrt(1 / layer.shape[1]), layer[:, :-1].shape)
+        decay[:, :-1] = DECAY
+    for step, exercise in enumerate(exercises, 1):
+        write_gradients(layers, exercise, gradients)
+        momentum += (1 - MOMENTUM) * (gradient - momentum)
+        squares += (1 - SQUARES_MOMENTUM) * (gradient * gradient - squares)
+        unbiasing = math.sqrt(1 - SQUARES_MOMENTUM**step) / (1 - MOMENTUM**step)
+        rate = RATE * min(step / (WARM_UP * steps), 1 - step / (steps + 1))
+        weights -= rate * (unbiasing * momentum / (np.sqrt(squares) + 1e-8) + decays * weights)
+    return layers
+
+
+def write_gradients(layers: Sequence[np.ndarray], exercise: Exercise, gradients: Sequence[np.ndarray]) -> None:
+    """Propagate the exercise's errors back through the layers."""
+    *inputs, logits = activations(layers, exercise.rows)
+    errors = exercise.errors(_softmax(logits))
+    for depth in reversed(range(len(layers))):
+        gradients[depth][:, :-1] = errors.T @ inputs[depth]
+        gradients[depth][:, -1] = errors.sum(axis=0)
+        if depth:
+            errors = errors @ layers[depth][:, :-1]
+            errors *= inputs[depth] > 0
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    """The floor keeps float32 away from its subnormal numbers, which are very slow."""
+    chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -25))
+    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+
+
+def _as_layers(flat: np.ndarray, shapes: Sequence[tuple[int, int]]) -> list[np.ndarray]:
+    """Views of one array, so that a step of Adam is a few operations however many layers there are."""
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
