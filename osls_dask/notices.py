@@ -315,9 +315,28 @@ def could_go_unseen(visibility: float) -> Notice:
     """The classes overlap so much that a new one would largely hide among them."""
     return Notice(
         "could-go-unseen",
-        f"A new class could go unseen. If one of the known classes were new, only about {visibility:.0%} of it would be "
-        "recognised as such. So a low unknown share does not show that nothing is new. Add columns that set the classes "
-        "apart, or label a sample of the target.",
+        f"A new class could go unseen. If one of the known classes were new, only about {visibility:.0%} of it would "
+        "be recognised as such. So a low unknown share does not show that nothing is new. Add columns that set the "
+        "classes apart, or label a sample of the target.",
+    )
+
+
+def label_codes(columns: Sequence[str]) -> Notice:
+    """Some features give the source's labels away, and the target looks new."""
+    return Notice(
+        "one-column",
+        f"Column {_first_few([repr(name) for name in columns])} has one value in each class of the source, like a code "
+        "for the label. Unless the target has it filled in the same way, known rows look new. Fit again with it in "
+        "exclude (--exclude).",
+    )
+
+
+def lone_column(column: str) -> Notice:
+    """All the other columns fit a mixture of the classes."""
+    return Notice(
+        "one-column",
+        f"Column {column!r} alone makes rows look new: each of the others fits a mixture of the known classes. If its "
+        "meaning has changed, or it is no real feature, fit again with it in exclude (--exclude).",
     )
 
 

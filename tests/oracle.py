@@ -5,11 +5,14 @@ import pandas as pd
 from scipy import optimize, special
 from scipy.spatial.distance import cdist
 
+from osls_dask.maths.classifier.estimator import ClassifierEstimator
 from osls_dask.maths.features.design import TrainingRows, design_feature_map
+from osls_dask.maths.fits import Estimators, Fits, Target
+from osls_dask.maths.solve import solve
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.symmetric import pack
-from osls_dask.options import FitOptions
+from osls_dask.options import EstimateOptions, FitOptions
 
 CENTRES = np.array([[0, 0, 0], [3, 0, 1], [0, 3, -1], [12, 12, 12]], float)  # the last is never in a source
 NAMES = np.array(["ant", "bee", "cat", "new"])
@@ -130,3 +133,9 @@ def entry(result):
 
 def codes(result):
     return [warning["code"] for warning in entry(result)["warnings"]]
+
+
+def solved(source, target, **options):
+    """Solve a target's summary by the kernel estimator alone, from a prepared source."""
+    estimators = Estimators(source, None, ClassifierEstimator(None, source.classes, np.ones(0, bool)), None, None)
+    return solve(Fits(estimators, Target(target)), EstimateOptions(align="off", **options))

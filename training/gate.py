@@ -24,29 +24,26 @@ DRIFT = (
     "relative_misfit quiet_share surely_known unexplained_spread unexplained_entropy unknown_gap doubt "
     "total_novelty_doubt"
 )
-NEW = "high_novelty total_novelty_doubt doubt disagreement counted_rows surely_known"
-UNCHANGED_MARGIN = "share log_unknown class_misfit hidden_part small_class is_one_class neighbours_weight"
+LOCAL_DRIFT = "disputed blamed_misfit doubt is_one_class log_classes total_novelty_doubt misfit_by_chance"
+NEW = "high_novelty counted_unknown total_novelty_doubt doubt disagreement counted_rows surely_known"
+UNCHANGED_MARGIN = (
+    "share log_unknown class_misfit hidden_part small_class is_one_class neighbours_weight standard_error log_classes"
+)
 DRIFTED_MARGIN = "class_doubt counted_share novelty_doubt log_classes counted_misfit doubt"
 
 # The terms of the loss, beside the interval score.
 ERROR_WEIGHT = 4.0
-TRUTH_WEIGHT = 0.02  # of the cross-entropy, which keeps the probabilities true to their names
+TRUTH_WEIGHT = 0.1  # of the cross-entropy, which keeps the probabilities true to their names
 ALERT_WEIGHT = 2.0  # of a false alert, and of a missed one
-CLASSIFIER_WEIGHT = 0.05  # of the time that the classifier takes where the screen does not spare it
+CLASSIFIER_WEIGHT = 0.35  # of the time that the classifier takes where the screen does not spare it
 PENALTY = 2e-4
 ALERT_LEVEL = 0.02
 WORTH_AN_ALERT = 0.1
 # The others have 1. A target that is nearly all new is rare, and looks like one whose classes have all drifted.
-SITUATION_WEIGHTS = {
-    "still": 2,
-    "still+new": 2,
-    "mostly-new": 0.25,
-    "unnamed": 2.5,
-    "unnamed+new": 1.3,
-    "named+new": 1.2,
-}
-SIMULATED_WEIGHT = 0.25
+SITUATION_WEIGHTS = {"still": 2, "still+new": 2, "mostly-new": 0.2, "unnamed": 3, "unnamed+new": 1.5, "named+new": 1.5}
+SIMULATED_WEIGHT = 0.35
 
+DIFFICULTIES = (0.007, 0.015, 0.03, 0.1)
 MOST_CLASSES = 12  # of a target. A random few stand for the others
 STEPS = 250
 RATE = 0.1
@@ -62,7 +59,7 @@ def train_neighbours(episodes: Sequence[Episode]) -> Coefficients:
     owners = np.repeat(np.arange(len(taught)), [len(one.truth) for one, _ in taught])
     errors = np.concatenate([one.kernel.estimate.shares - one.truth for one, _ in taught])
     steps = np.concatenate([neighbours.estimate.shares - one.kernel.estimate.shares for one, neighbours in taught])
-    groups, group_weights = _groups([one for one, _ in taught])
+    groups, group_weights = _groups([one for one, _ in taught], [one.data_set for one, _ in taught])
 
     def loss(weights: np.ndarray) -> float:
         blended = np.abs(errors + special.expit(design @ weights)[owners] * steps)
@@ -103,9 +100,16 @@ class Shares(NamedTuple):
         centres, below, above = np.concatenate(estimates, axis=-1).transpose(1, 2, 0)
         return cls(dict(zip(found, np.hstack(statistics), strict=True)), centres, below, above, table)
 
+    @property
+    def difficulties(self) -> np.ndarray:
+        """Name each episode's level of error under its true hypothesis. Hard ones would else drown out the easy."""
+        errors = np.abs(np.choose(self.about.hypothesis.to_numpy(), self.centres.T) - self.about.truth)
+        totals = np.bincount(self.about.episode, errors * self.about.stands_for) / 2
+        return np.digitize(totals, DIFFICULTIES).astype(str)
+
     def mixture(self, outputs: dict[str, np.ndarray]) -> gate.Mixture:
         """Believe what the trained functions say."""
-        chances = gate.probabilities(outputs["screen"], outputs["drift"], outputs["new"])
+        chances = gate.probabilities(outputs)
         below, above = (
             gate.add_margin(getattr(self, side), np.column_stack([outputs[f"{one}_{side}"] for one in Hypothesis]))
             for side in ("below", "above")
@@ -118,7 +122,7 @@ class Function(NamedTuple):
 
     output: str
     statistics: list[str]
-    start: float
+    start: list[float]  # the intercept, and the first few slopes. The others start at 0
     rows: np.ndarray | slice  # the shares for which it gives the output
 
 
@@ -127,9 +131,13 @@ def train_gate(episodes: Sequence[Episode], shares: Shares) -> Coefficients:
     table = Standardised.of(shares.statistics)
     functions = _functions(shares.about.is_unknown.to_numpy())
     designs = {name: table.design(one.statistics)[one.rows] for name, one in functions.items()}
-    weights = {name: np.append(one.start, np.zeros(len(one.statistics))) for name, one in functions.items()}
+    weights = {
+        name: np.pad(np.array(one.start, float), (0, len(one.statistics) + 1 - len(one.start)))
+        for name, one in functions.items()
+    }
     momenta = {name: np.zeros((2, len(one))) for name, one in weights.items()}
-    groups = _groups(episodes)
+    levels = shares.difficulties
+    groups = _groups(episodes, [levels[k] if one.is_simulated else one.data_set for k, one in enumerate(episodes)])
     for step in range(1, STEPS + 1):
         outputs = {one.output: np.zeros(len(shares.about)) for one in functions.values()}
         for name, one in functions.items():
@@ -148,19 +156,26 @@ def train_gate(episodes: Sequence[Episode], shares: Shares) -> Coefficients:
 
 
 def _functions(is_unknown: np.ndarray) -> dict[str, Function]:
-    logits = (("screen", SCREEN, -2), ("drift", DRIFT, 0), ("new", NEW, 0))
+    logits = (
+        ("screen", SCREEN, [0, -1.5, -1.5]),
+        ("drift", DRIFT, [0]),
+        ("local_drift", LOCAL_DRIFT, [-2, 1, 1, -2, -2]),
+        ("new", NEW, [0]),
+    )
     functions = {name: Function(name, names.split(), start, slice(None)) for name, names, start in logits}
     for hypothesis in Hypothesis:
         names, start = (UNCHANGED_MARGIN, -5) if hypothesis is Hypothesis.UNCHANGED else (DRIFTED_MARGIN, -3.3)
         for of, rows in (("class", ~is_unknown), ("unknown", is_unknown)):
             for side in ("below", "above"):
-                functions[f"{hypothesis}_{of}_{side}"] = Function(f"{hypothesis}_{side}", names.split(), start, rows)
+                functions[f"{hypothesis}_{of}_{side}"] = Function(f"{hypothesis}_{side}", names.split(), [start], rows)
     return functions
 
 
-def _groups(episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
-    """Give each episode its group, a data set in a situation, and each group its weight."""
-    keys = pd.MultiIndex.from_tuples([(one.is_simulated, one.situation, one.data_set) for one in episodes])
+def _groups(episodes: Sequence[Episode], kinds: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Give each episode its group, which is its kind in its situation, and each group its weight."""
+    keys = pd.MultiIndex.from_arrays(
+        [[one.is_simulated for one in episodes], [one.situation for one in episodes], kinds]
+    )
     groups, names = keys.factorize()
     worth = pd.Series(np.bincount(groups) / (np.bincount(groups) + 8), names)  # a few episodes make a noisy mean
     weights = (worth / worth.groupby(level=[0, 1]).transform("sum")).to_numpy() * [
@@ -199,7 +214,7 @@ def _slopes(
         others[is_unknown] = (
             alert_cost[is_unknown] / (1 + ((below_alert + 0.004) / 0.029) ** 1.5)  # a smooth step at 2.5%
             - TRUTH_WEIGHT * np.log(np.choose(hypothesis[is_unknown], of_unknown.probabilities.T) + gate.RULED_OUT)
-            + CLASSIFIER_WEIGHT * np.log(0.004 + special.expit(-outputs["screen"][is_unknown]))
+            + CLASSIFIER_WEIGHT * special.expit((gate.PLAIN - outputs["screen"][is_unknown]) / 1.5)
         )
         return np.array([score / size, np.abs(estimate - truth) / 2, others]) * part
 

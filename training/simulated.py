@@ -9,7 +9,18 @@ from training.cases import BATCH, LABEL, Case, Target, draw_mix, draw_unknown_sh
 
 TARGETS = 10  # of each source
 MOST_VALUES = 12_000_000  # of a target
-CHANGES = ("shift", "class shifts", "one class", "noise", "subtypes", "bursts", "gain", "batch")
+CHANGES = (
+    "shift",
+    "class shifts",
+    "one class",
+    "one class",
+    "noise",
+    "subtypes",
+    "subtypes",
+    "bursts",
+    "gain",
+    "batch",
+)
 NOVELTIES = {"class": 0.5, "far class": 0.25, "strays": 0.1, "flood": 0.07, "level": 0.08}
 
 
@@ -87,14 +98,14 @@ def _draw_world(rng: np.random.Generator) -> World:
     # In few columns, classes must be spread more widely for their nearest neighbours to be as far.
     apart = log_uniform(rng, 3.5, 10) * n_classes ** (1 / n_columns) * max(n_columns / 30, 1) ** 0.25
     centres = apart * _directions(rng, n_classes + 1, 1, n_columns) / 2**0.5
-    centres = centres + (n_modes > 1) * rng.uniform(0.5, 3) * _directions(rng, *size)
+    centres = centres + (n_modes > 1) * log_uniform(rng, 0.7, 12) * _directions(rng, *size)
     unevenness = rng.choice([0, 0.3, 0.8])
     shapes = np.exp(unevenness * (rng.normal(size=n_columns) + 0.4 * rng.normal(size=size[::2]) - unevenness))
     n_categories = rng.choice([0, 1, 4], p=[0.8, 0.1, 0.1])
     levels = rng.dirichlet(np.full(rng.choice([3, 12]), 0.5), (n_categories, n_classes + 1))
     return World(
         centres,
-        modes=rng.dirichlet(np.full(n_modes, 8), n_classes + 1),
+        modes=rng.dirichlet(np.full(n_modes, rng.choice([1, 8])), n_classes + 1),
         shapes=shapes,
         rotation=np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0],
         tails=rng.choice([5, 1e6], p=[0.3, 0.7]),
@@ -140,9 +151,12 @@ def _changed(world: World, rng: np.random.Generator, kind: str, size: float) -> 
         return replace(world, shapes=world.shapes * np.exp(rng.choice([-0.15, 0.15, 0.15]) * size))
     if kind == "gain":
         return replace(world, gains=np.exp(0.08 * size * rng.normal(size=n_columns)))
-    if kind == "one class":
-        own[np.arange(n_all) != rng.integers(n_all - 1)] = 0
-        return replace(world, centres=world.centres + own * min(1, 2 / size))
+    if kind == "one class":  # or a few; it moves, or else its noise changes
+        is_changed = rng.permutation(n_all - 1) < max(rng.binomial(n_all - 1, 0.3), 1)
+        is_changed = np.append(is_changed, False)[:, None]
+        if rng.random() < 0.3:
+            return replace(world, shapes=world.shapes * np.exp(is_changed * rng.choice([-0.2, 0.2]) * size))
+        return replace(world, centres=world.centres + is_changed[..., None] * own * min(2, 2.5 / size))
     if kind == "batch":
         return replace(
             world,

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from osls_dask.maths import gate
 from osls_dask.maths.classifier.estimator import ClassifierEstimator, Counts
 from osls_dask.maths.coefficients import Statistics, shipped
+from osls_dask.maths.drift.far import FarRows, Horizons
 from osls_dask.maths.estimate import Estimate, Hypothesis
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.kernel.class_misfit import ClassMisfit
@@ -27,6 +27,7 @@ class Estimators(NamedTuple):
     source: PreparedSource
     neighbours: NeighbourEstimator | None  # if the model has prototypes
     classifier: ClassifierEstimator
+    horizons: Horizons | None  # if its classes have sketches
     held_out_unknown: float | None
 
     @property
@@ -90,17 +91,20 @@ class Fits:
         """Weigh the hypotheses. The classifier runs only if the screen leaves a doubt."""
         if align == "off" or not self.estimators.source.feature_map.find(Role.KERNEL):
             return {Hypothesis.UNCHANGED: 1.0}
-        screen = np.array(-np.inf) if align == "on" else shipped().apply("screen", self._unchanged_statistics)
-        if special.expit(-screen) <= gate.RULED_OUT:
-            return {Hypothesis.UNCHANGED: 1.0}
-        drift, new = np.array(np.inf), np.array(-np.inf)  # with no counts, nothing is known but what the screen says
-        if self.counts:
-            drift = drift if align == "on" else shipped().apply("drift", self._statistics)
-            new = shipped().apply("new", self._statistics)
-        return gate.by_hypothesis(gate.probabilities(screen, drift, new))
+        logits = {"screen": -np.inf, "drift": np.inf, "local_drift": 0.0, "new": -np.inf}  # drift, with nothing new
+        if align == "auto":
+            logits["screen"] = float(shipped().apply("screen", self._unchanged_statistics))
+        if logits["screen"] < gate.PLAIN and self.counts:
+            judged = gate.LOGITS[1:] if align == "auto" else ["new"]
+            logits |= {name: float(shipped().apply(name, self._statistics)) for name in judged}
+        return gate.by_hypothesis(gate.probabilities(logits))
 
     def estimate(self, hypothesis: Hypothesis, closed_set: bool) -> Estimate:
         """Give the estimate under one hypothesis, with its trained margins."""
+        estimate = self._with_margins(hypothesis, closed_set)
+        return estimate if closed_set else self._far_rows[hypothesis is not Hypothesis.UNCHANGED].under(estimate)
+
+    def _with_margins(self, hypothesis: Hypothesis, closed_set: bool) -> Estimate:
         if hypothesis is Hypothesis.UNCHANGED and closed_set:  # its margins are for new rows that hide
             each = [fit.estimates(closed_set)[hypothesis] for fit in (self.kernel, self.neighbours) if fit]
             return each[0].blended(each[-1], self.unchanged.neighbours_weight)
@@ -109,6 +113,13 @@ class Fits:
         if self.counts is None:
             return _given_to_the_classes(self.unchanged.estimate)
         return gate.with_margins(self.counts.estimates(closed_set)[hypothesis], hypothesis, self._statistics, shipped())
+
+    @cached_property
+    def _far_rows(self) -> list[FarRows]:
+        horizons, sketch = self.estimators.horizons, self.target.summary.whole_sketch
+        if not (horizons and sketch):
+            return [FarRows(0, 0)] * 2
+        return horizons.count(sketch, self.unchanged.estimate.shares[:-1])
 
     @cached_property
     def _unchanged_statistics(self) -> Statistics:

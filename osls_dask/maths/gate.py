@@ -17,7 +17,15 @@ from osls_dask.maths.neighbours.estimator import NeighbourSigns
 
 RULED_OUT = 0.01  # this much is taken off each probability, so that a hypothesis with less has no effect at all
 SHARPNESS = 3  # the shares weigh each hypothesis by this power of its probability
+LEEWAY = 2.5  # the screen must be so much surer to rule out local drift, which gives it less to see
+PLAIN = 7.2  # a screen's logit beyond which drift is ruled out, whatever the classifier would find
 BISECTIONS = 34
+LOGITS = (
+    "screen",  # the classes are plainly unchanged, by the statistics that need no classifier
+    "drift",  # if not: the whole target has drifted
+    "local_drift",  # or some of the classes have, or all by a little
+    "new",  # if either: something is new as well
+)
 
 Probabilities = dict[Hypothesis, float]  # of the hypotheses that are not ruled out
 
@@ -69,6 +77,11 @@ def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
     known, unknown = estimate.shares[:-1], estimate.shares[-1]
     mix = (known + 1e-6) / (known + 1e-6).sum()
     of_small_classes = (known + estimate.above[:-1]) / class_rows**2
+
+    def of_kernel(values: np.ndarray, usual: float) -> np.ndarray:
+        """A weakness of the kernel estimator counts as far as that estimator does."""
+        return values + weight * (usual - values)
+
     return {
         "unknown": unknown,
         "log_unknown": _log(unknown, 0.01),
@@ -84,8 +97,8 @@ def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
         "neighbours_weight": weight,
         "weighted_neighbours_misfit": weight * _log(neighbours.misfit, 1) if neighbours else 0.0,
         "share": _log(estimate.shares, 0.003),
-        "class_misfit": _log(np.append(misfit.excess, mix @ misfit.excess), 0.0005),
-        "small_class": _log(np.append(of_small_classes, of_small_classes.sum()), 1e-6),
+        "class_misfit": of_kernel(_log(np.append(misfit.excess, mix @ misfit.excess), 0.0005), usual=-6),
+        "small_class": of_kernel(_log(np.append(of_small_classes, of_small_classes.sum()), 1e-6), usual=-12),
     }
 
 
@@ -96,10 +109,16 @@ def statistics(unchanged: Unchanged, counts: Counts, batches: Batches) -> dict[s
     misfit = counted @ unchanged.kernel.misfit.excess
     # Drift leaves part of every class unexplained by the kernel, and a new class is one lump beside one of them.
     unexplained = np.maximum(counted - shares[:-1], 0) + 1e-6
+    blamed = unexplained @ unchanged.kernel.misfit.excess / unexplained.sum()
+    # The share that the kernel alone calls unknown, in places where the classes' own rows lie.
+    disputed = max(shares[-1] - counts.with_new[-1], 0) * -np.expm1(-blamed / 0.1)
     held_out = batches.held_out_unknown
     return unchanged_statistics(unchanged) | {
         "counted_misfit": _log(misfit, 0.003),
         "relative_misfit": _log(misfit / (shares[-1] + 0.02), 0.01),
+        "blamed_misfit": _log(blamed, 0.003),
+        "disputed": _log(disputed, 0.03),
+        "counted_unknown": _log(counts.with_new[-1], 0.005),
         "unexplained_spread": _log(unexplained.sum() - unexplained.max(), 0.02),
         "unexplained_entropy": special.entr(unexplained / unexplained.sum()).sum(),
         "unknown_gap": shares[-1] - counts.with_new[-1],
@@ -117,15 +136,12 @@ def statistics(unchanged: Unchanged, counts: Counts, batches: Batches) -> dict[s
     }
 
 
-def probabilities(screen: np.ndarray, drift: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Give the (..., 3) probabilities of the hypotheses, from three logits.
-
-    They are those of: the classes being plainly unchanged, by the statistics that need no classifier; their having
-    drifted, if not; and something being new, if they have.
-    """
-    drifted = special.expit(-screen) * special.expit(drift)
-    raw = np.stack([1 - drifted, drifted * special.expit(-new), drifted * special.expit(new)], axis=-1)
-    return without_ruled_out(raw)
+def probabilities(logits: Statistics) -> np.ndarray:
+    """Give the (..., 3) probabilities of the hypotheses, from the LOGITS by name."""
+    whole = special.expit(-logits["screen"]) * special.expit(logits["drift"])
+    local = special.expit(LEEWAY - logits["screen"]) * special.expit(logits["local_drift"])
+    drifted, new = 1 - (1 - whole) * (1 - local), special.expit(logits["new"])
+    return without_ruled_out(np.stack([1 - drifted, drifted * (1 - new), drifted * new], axis=-1))
 
 
 def without_ruled_out(raw: np.ndarray) -> np.ndarray:

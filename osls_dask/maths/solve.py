@@ -5,6 +5,7 @@ from scipy import special
 
 from osls_dask.maths import gate
 from osls_dask.maths.drift.changes import Changes, clear_shifts, find_rescaled_columns, has_mix_changed
+from osls_dask.maths.drift.lone_columns import find_label_codes, find_lone_misfit
 from osls_dask.maths.drift.odd_columns import find_odd_columns
 from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
 from osls_dask.maths.features.block import Role
@@ -127,6 +128,8 @@ def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
         ours, theirs = (shares[:-1] @ (one.variances * is_measured) for one in (fits.counts, usual))
         has_same_spread = abs(ours - theirs) < SAME_SPREAD * theirs
     rescalings = find_rescaled_columns(problem, fits.unchanged.kernel, shares[-1]) if problem.has_profile else []
+    profiles = problem.source.distinct_profiles if problem.has_profile else []
+    looks_new = bool(profiles) and fits.unchanged.estimate.interval(SURE).low[-1] > NEGLIGIBLE
     return Changes(
         mix_changed=has_mix_changed(problem, shares, sure) and not rescalings,
         # In another unit, any rows look new. An offset alone may just as well be a new class.
@@ -134,9 +137,9 @@ def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
         shifts=shifts,
         has_only_moved=bool(has_same_spread and shifts is not None and shifts.any()),
         rescalings=rescalings,
-        odd_columns=find_odd_columns(problem.source.distinct_profiles, problem.target.profile)
-        if problem.has_profile
-        else [],
+        odd_columns=find_odd_columns(profiles, problem.target.profile) if profiles else [],
+        label_codes=find_label_codes(profiles) if looks_new else [],
+        lone_misfits=find_lone_misfit(profiles, problem.target.profile) if looks_new and not is_drifted else [],
     )
 
 

@@ -107,7 +107,7 @@ def _with_twins_as_one(allowances: np.ndarray, mixed_up: np.ndarray, solution: S
     """The margins of twins are about their division. Their total errs as far as another heading can gain or lose."""
     shares = solution.shares
     twins = solution.evidence.confusion.similar
-    # The classifier estimator leaves their upper ends as any class's, and its mixups say what those owe to the division.
+    # The classifier estimator gives them any class's upper ends. Its mixups say what those owe to the division.
     high = solution.interval_as_read.high
     as_read = [each for each in twins if solution.mixups is not None and high[each].min() <= shares[each].sum()]
     spanned = [each for each in twins if each not in as_read]

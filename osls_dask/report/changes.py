@@ -50,7 +50,13 @@ def describe_changes(
         "reading": READINGS.get(solution.status, "still"),
         "probabilities": {one.value: solution.probabilities.get(one, 0.0) for one in Hypothesis},
         "odd_columns": [_describe_odd_column(odd, encoding) for odd in odd_columns[:MOST_COLUMNS]],
+        "label_codes": _column_names(changes.label_codes, encoding),
+        "lone_columns": _column_names(changes.lone_misfits, encoding),
     }
+
+
+def _column_names(inputs: Sequence[int], encoding: Encoding) -> list[str]:
+    return list(dict.fromkeys(encoding.part_of(index).column.name for index in inputs))[:MOST_COLUMNS]
 
 
 def _describe_move(

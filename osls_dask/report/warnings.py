@@ -54,9 +54,13 @@ def _has_gone_empty(part: float, expected: float) -> bool:
 
 def _about_drift(solution: Solution, changes: Mapping[str, Any], options: EstimateOptions) -> Iterator[Notice]:
     evidence = solution.evidence
-    yield from _about_broken_columns(changes, options.by or ())
+    yield from (broken := list(_about_broken_columns(changes, options.by or ())))
     if changes["units"]:
         yield notices.unit_changed(changes["units"])
+    if changes["label_codes"]:
+        yield notices.label_codes(changes["label_codes"])
+    elif changes["lone_columns"] and not (broken or changes["units"]):
+        yield notices.lone_column(*changes["lone_columns"])
     if evidence.drift_or_new and not options.closed_set:
         low, high = (float(end[-1]) for end in solution.interval)
         yield notices.drift_or_new(low, high, not evidence.lacks_rows, evidence.has_batches)

@@ -7,8 +7,6 @@ from osls_dask.maths.kernel import source as source_module
 from osls_dask.maths.kernel import source_fold
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Status
-from osls_dask.maths.solve import solve
-from osls_dask.options import EstimateOptions
 from tests import oracle
 
 FEATURE_MAP = oracle.designed(*oracle.draw([500] * 3), n_features=64, classifier="none")
@@ -24,23 +22,20 @@ def prepared(seed, size=2000, closed_set=False):
 
 
 def solved(source, rows, **options):
-    return solve(source, summary(rows), EstimateOptions(**options))
+    return oracle.solved(source, summary(rows), **options)
 
 
 @pytest.mark.parametrize(
-    ("counts", "shift", "align", "status"),
+    ("counts", "shift", "status"),
     [
-        ([2000, 1000, 500], 0, "auto", Status.MIXTURE),
-        ([2000, 1000, 500, 500], 0, "auto", Status.UNKNOWN_ROWS),
-        ([2000, 1000, 500], 0.8, "auto", Status.ALIGNED),
-        ([2000, 1000, 500], 0.8, "off", Status.UNKNOWN_ROWS),
-        ([6000, 3000, 1500], 0.3, "off", Status.UNEXPLAINED),
+        ([2000, 1000, 500], 0, Status.MIXTURE),
+        ([2000, 1000, 500, 500], 0, Status.UNKNOWN_ROWS),
+        ([2000, 1000, 500], 0.8, Status.UNKNOWN_ROWS),
+        ([6000, 3000, 1500], 0.3, Status.UNEXPLAINED),
     ],
 )
-def test_the_status_says_how_the_target_was_accounted_for(monkeypatch, counts, shift, align, status):
-    monkeypatch.setattr("osls_dask.maths.summaries.key_summary.KeySummary.profile", np.zeros((3, 32)))
-    rows = oracle.draw(counts, 1)[0] + [shift, 0, 0]
-    assert solved(prepared(0), rows, align=align).status is status
+def test_the_status_says_how_unchanged_classes_account_for_the_target(counts, shift, status):
+    assert solved(prepared(0), oracle.draw(counts, 1)[0] + [shift, 0, 0]).status is status
 
 
 @pytest.mark.service
@@ -50,7 +45,7 @@ def test_the_covariance_is_that_of_the_shares_over_new_sources_and_targets(close
     shares = [0.5, 0.3, 0.2, 0] if closed_set else [0.4, 0.25, 0.15, 0.2]
     for seed in range(150):
         rows = rng.permutation(oracle.draw(rng.multinomial(1500, shares), 1000 + seed)[0])
-        solutions.append(solved(prepared(seed, 600, closed_set), rows, closed_set=closed_set, align="off"))
+        solutions.append(solved(prepared(seed, 600, closed_set), rows, closed_set=closed_set))
     observed = np.cov([solution.shares for solution in solutions], rowvar=False)
     stated = np.mean([solution.covariance for solution in solutions], axis=0)
     np.testing.assert_allclose(stated, observed, rtol=0, atol=0.25 * observed.max())

@@ -40,7 +40,6 @@ def test_a_small_sketched_part_does_not_stand_for_a_whole_model():
     old = osls.load(DATA / "format-1.osls")
     few = oracle.table([400, 400], 2).query("c > 0.5")
     merged = osls.merge([old, osls.fit(few, "label", like=old)])
-    assert merged._contents.sketched is None
     assert oracle.entry(osls.estimate(merged, oracle.table([2800, 1200], 1)))["unknown"]["low"] == 0
 
 

@@ -15,6 +15,7 @@ from osls_dask.execution.task_sizes import BUNDLE_BYTES, bundle
 from osls_dask.jobs.steps.roll_up import find_parents
 from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.encoding.labels import Label
+from osls_dask.maths.drift.far import Horizons
 from osls_dask.maths.drift.odd_levels import SourceFrequencies
 from osls_dask.maths.fits import Estimators, Fits, Target
 from osls_dask.maths.kernel.source import PreparedSource
@@ -22,6 +23,7 @@ from osls_dask.maths.neighbours.estimator import NeighbourEstimator
 from osls_dask.maths.neighbours.source import TalliedSource
 from osls_dask.maths.solution import Solution
 from osls_dask.maths.solve import solve
+from osls_dask.maths.summaries.key_summary import has_sketches
 from osls_dask.notices import Notice
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.passes.summarize.memory import check_solver_memory
@@ -77,7 +79,10 @@ class Solver:
         tallied = TalliedSource.of(model.summaries, model.feature_map.prototypes)
         frequencies = source_frequencies(model.records, model.encoding)
         held_out = float(np.median(model.held_out_unknown)) if model.held_out_unknown else None
-        estimators = Estimators(source, NeighbourEstimator(tallied) if tallied else None, model.classifier, held_out)
+        sketches = [summary.whole_sketch for summary in model.summaries]
+        horizons = Horizons.of(sketches) if has_sketches(model.summaries) and any(sketches) else None
+        neighbours = NeighbourEstimator(tallied) if tallied else None
+        estimators = Estimators(source, neighbours, model.classifier, horizons, held_out)
         return cls(model.labels, model.encoding, estimators, frequencies, is_used, options, parents)
 
     @property

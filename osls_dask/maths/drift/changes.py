@@ -27,6 +27,8 @@ class Changes(NamedTuple):
     has_only_moved: bool  # whether they kept their spread
     rescalings: list[Rescaling]
     odd_columns: list[OddColumn]
+    label_codes: list[int]  # these two are sought only if much looks new
+    lone_misfits: list[int]
 
 
 def has_mix_changed(problem: Problem, shares: np.ndarray, sure: Interval) -> bool:

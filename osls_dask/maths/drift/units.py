@@ -42,7 +42,7 @@ class Rescaling(NamedTuple):
 def find_rescalings(classes: Sequence[np.ndarray], target: np.ndarray, unknown: float) -> list[Rescaling]:
     """From profiles. `unknown` is the share that was found without alignment."""
     by_column = np.stack(classes, axis=1)
-    gaps = np.array([_match(ours, theirs)[1] for ours, theirs in zip(by_column, target, strict=True)])
+    gaps = np.array([_gap(ours, theirs) for ours, theirs in zip(by_column, target, strict=True)])
     suspects = [j for j in np.argsort(-gaps).tolist() if gaps[j] > MISMATCH]
     found = [rescaling for j in suspects[:MOST_COLUMNS] if (rescaling := _examine(j, by_column[j], target[j]))]
     # A stretch by f leaves about 1/f of the rows looking known, and a slide next to none. If many more do, these are
@@ -63,13 +63,13 @@ def find_factor(classes: np.ndarray, divided_by: Callable[[float], np.ndarray], 
     Another mix of classes can pass for another factor, so the (c,) shares settle a tie.
     """
     target = divided_by(1)
-    if len(np.unique(target)) < LEAST_VALUES or _match(classes, target)[1] <= MISMATCH:
+    if len(np.unique(target)) < LEAST_VALUES or _gap(classes, target) <= MISMATCH:
         return None
     usual = mixed_profile(list(classes[:, None]), shares)[0]
 
     def best_of(factors: np.ndarray) -> tuple[float, float]:
         profiles = np.array([divided_by(factor) for factor in factors])
-        gaps = np.array([_match(classes, profile)[1] for profile in profiles])
+        gaps = np.array([_gap(classes, profile) for profile in profiles])
         distances = np.abs(profiles - usual)[:, INNER].mean(axis=1)
         best = np.where(gaps <= gaps.min() + TIE, distances, np.inf).argmin()
         return float(factors[best]), float(gaps[best])
@@ -83,7 +83,7 @@ def others_match(classes: Sequence[np.ndarray], target: np.ndarray, rescaled: Co
     """Whether the columns that are not among the rescaled ones are as they were, but for a few."""
     by_column = np.stack(classes, axis=1)
     others = [column for column in range(len(target)) if column not in rescaled]
-    differing = sum(_match(by_column[column], target[column])[1] > MISMATCH for column in others)
+    differing = sum(_gap(by_column[column], target[column]) > MISMATCH for column in others)
     return differing <= OTHERS * len(target)
 
 
@@ -111,7 +111,7 @@ def _best_line(column: int, classes: np.ndarray, even: np.ndarray, target: np.nd
     unit = even[INNER].std() or even.std() or 1.0
 
     def gap(guess: np.ndarray) -> float:
-        return _match(classes, even.mean() + unit * (guess[0] + np.exp(guess[1]) * (target - middle) / size))[1]
+        return _gap(classes, even.mean() + unit * (guess[0] + np.exp(guess[1]) * (target - middle) / size))
 
     starts = sorted((np.array([mean, log]) for mean in (0, -0.5, 0.5, -1, 1) for log in (0, -0.3, -0.6, -1)), key=gap)
     searches = ({"initial_simplex": start + 0.15 * np.eye(3, 2), "maxfev": 60} for start in starts[:3])
@@ -122,10 +122,21 @@ def _best_line(column: int, classes: np.ndarray, even: np.ndarray, target: np.nd
     return best.fun, Rescaling(column, factor, float(middle - factor * (even.mean() + unit * best.x[0])))
 
 
-def _match(classes: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
-    """The shares whose mixture is nearest to the target in one column, and the gap that is left."""
+def distribution_functions(classes: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give one column's, at the target's quantiles: the classes' as (32, c), and the target's own."""
     points = target + 1e-6  # past a value that many rows share, whatever the rounding
     design = np.column_stack([np.interp(points, profile, LEVELS, left=0, right=1) for profile in classes])
-    goal = np.interp(points, target, LEVELS, right=1)
-    shares = optimize.nnls(np.vstack([design, np.full(len(classes), 10)]), np.append(goal, 10), maxiter=10_000)[0]
-    return shares, float(np.sqrt(np.mean((design @ shares - goal) ** 2)))
+    return design, np.interp(points, target, LEVELS, right=1)
+
+
+def mixture_shares(design: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """Find the shares, with a sum of about 1, whose mixture of distribution functions is nearest to the goal."""
+    weight = 10 * np.sqrt(len(goal) / len(LEVELS))
+    summing = np.vstack([design, np.full(design.shape[1], weight)]), np.append(goal, weight)
+    return np.asarray(optimize.nnls(*summing, maxiter=10_000)[0])
+
+
+def _gap(classes: np.ndarray, target: np.ndarray) -> float:
+    """How far the target lies from the nearest mixture of the classes, in one column."""
+    design, goal = distribution_functions(classes, target)
+    return float(np.sqrt(np.mean((design @ mixture_shares(design, goal) - goal) ** 2)))

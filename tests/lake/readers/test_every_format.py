@@ -89,15 +89,9 @@ def test_the_same_rows_give_the_same_shares(model, tmp_path_factory, options, co
         np.testing.assert_allclose(figures(model, write(rows, folder), options), expected, atol=1e-5, err_msg=name)
 
 
-def test_a_head_is_the_first_rows_of_its_piece(tmp_path):
+def test_a_piece_knows_the_ranges_of_its_columns(tmp_path):
     rows = oracle.table([300], labelled=False).astype(np.float32)
     request = Request.of("target", Runner.on(None).each, list(rows), (), NO_NA_VALUES, PassOptions(), ())
     for name, write in FORMS.items():
-        data = open_dataset(write(rows, tmp_path), request)
-        for size in (7, 290) if data.keeps_order else ():
-            batches = list(data.pieces[0].head(size).read_selected(["b"], (), 200))
-            assert sum(batch.rows for batch in batches) == size, name
-            found = np.concatenate([batch.features[0].to_numpy() for batch in batches])
-            np.testing.assert_allclose(found, rows.b[:size], rtol=1e-6, err_msg=name)
-        for low, high in data.pieces[0].ranges(["b"]).values():
+        for low, high in open_dataset(write(rows, tmp_path), request).pieces[0].ranges(["b"]).values():
             assert (low, high) == (rows.b.min(), rows.b.max()), name

@@ -93,21 +93,20 @@ def test_a_change_of_shape_widens_the_intervals(model):
 @pytest.mark.parametrize("options", [{}, {"weighting": "optimal"}, {"align": "on", "confidence": 0.999}], ids=str)
 def test_nothing_is_unknown_in_the_closed_set_even_after_alignment(model, options):
     entry = oracle.entry(osls.estimate(model, table([3000] * 3, CENTRES + DRIFT), closed_set=True, **options))
-    assert (entry["changes"]["aligned"], entry["diagnostics"]["roughness"] > 0) == (True, True)
+    assert entry["changes"]["aligned"]
     assert entry["unknown"] == {"share": 0, "low": 0, "high": 0}
 
 
 def test_a_lone_class_is_all_of_a_closed_set_even_after_alignment():
     model = osls.fit(table([3000], seed=0), "label", n_features=64)
     entry = oracle.entry(osls.estimate(model, table([3000], CENTRES + DRIFT), closed_set=True, align="on"))
-    assert entry["diagnostics"]["roughness"] > 0
+    assert entry["changes"]["aligned"]
     assert entry["classes"] == [{"label": "ant", "share": 1, "low": 1, "high": 1}]
 
 
-def test_features_that_cannot_move_are_named(model, source):
+def test_a_closed_set_allows_for_drift_and_a_model_with_no_kernel_says_that_it_cannot(model, source):
     target = table([5000, 3000, 2000], CENTRES + DRIFT)
     closed = osls.estimate(model, target, closed_set=True)
-    assert "features-set-aside" in oracle.codes(closed)
     np.testing.assert_allclose(oracle.shares(closed), [0.5, 0.3, 0.2, 0], atol=0.01)
     polynomial = osls.estimate(osls.fit(source, "label", kernel="polynomial", n_features=64), target, align="on")
     assert "cannot-align" in oracle.codes(polynomial)

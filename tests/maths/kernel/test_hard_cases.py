@@ -102,7 +102,7 @@ def test_classes_without_any_spread(quantifier):
 def test_identical_rows_in_every_class(quantifier):
     result = quantifier.fit(np.ones((400, 2)), np.arange(400) % 2).estimate(np.ones((200, 2)))
     np.testing.assert_allclose(valid(result).share, [0.5, 0.5, 0], atol=1e-3)
-    assert oracle.codes(result) == ["confusable-classes"]
+    assert oracle.codes(result) == ["could-go-unseen"] * (not quantifier.closed_set) + ["confusable-classes"]
 
 
 def test_as_many_classes_as_features_works_and_one_more_needs_prototypes(quantifier):

@@ -6,8 +6,6 @@ from scipy import linalg
 
 from osls_dask.maths.kernel.least_squares import optimal_m
 from osls_dask.maths.kernel.source import PreparedSource
-from osls_dask.maths.solve import solve as solve_summaries
-from osls_dask.options import EstimateOptions
 from tests import oracle
 
 
@@ -51,9 +49,8 @@ def embedded():
 def solve(embedded, **options):
     source, target, feature_map = embedded
     summaries = [oracle.summary(values) for values in source]
-    chosen = EstimateOptions(align="off", **options)
-    prepared = PreparedSource.of(summaries, feature_map, np.ones(3), chosen.closed_set)
-    return solve_summaries(prepared, oracle.summary(target), chosen)
+    prepared = PreparedSource.of(summaries, feature_map, np.ones(3), options["closed_set"])
+    return oracle.solved(prepared, oracle.summary(target), **options)
 
 
 @pytest.mark.parametrize("closed_set", [False, True])

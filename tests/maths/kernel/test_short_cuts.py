@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg
 
 from osls_dask.maths.kernel import problem as problem_module
-from osls_dask.maths.kernel.intervals import robust_uncertainty
+from osls_dask.maths.kernel.intervals import robust_estimate
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.kernel.robust import RobustWeighting
 from osls_dask.maths.kernel.source import PreparedSource
@@ -52,7 +52,7 @@ def test_a_few_rows_with_a_class_nearby_get_the_shares_and_intervals_of_the_whol
     def answers(takes_short_cuts):
         problems = [Problem(source, oracle.summary(target)) for target in targets]
         assert all(problem.takes_short_cuts == takes_short_cuts for problem in problems)
-        found = [robust_uncertainty(problem, RobustWeighting(problem).open_set()) for problem in problems]
+        found = [robust_estimate(problem, RobustWeighting(problem).open_set()) for problem in problems]
         return np.array([one.shares for one in found]), np.array([one.below + one.above for one in found])
 
     shares, widths = answers(True)

@@ -6,7 +6,7 @@ from scipy import spatial, stats
 
 from osls_dask.maths.features.prototypes import PrototypeBlock
 from osls_dask.maths.neighbours.scale import Bands
-from osls_dask.maths.neighbours.unknown import weigh_accounts
+from osls_dask.maths.neighbours.unknown import weigh_unknown_shares
 from osls_dask.maths.summaries.moments import Moments, mixed_covariance
 from osls_dask.maths.summaries.pooling import pooled_samples
 from osls_dask.maths.summaries.symmetric import pack
@@ -69,27 +69,24 @@ def test_pooling_in_steps_gives_the_covariance_within_the_classes():
     assert all(sample.covariance is pooled[0].covariance for sample in pooled)
 
 
-def accounts_of(rng, unknown, middle=0.0):
+def posterior_of(rng, unknown, middle=0.0):
     def parts(places):
         return np.bincount(np.searchsorted(EDGES, places), minlength=16) / len(places)
 
     is_new = rng.random(4000) < unknown
     target = np.where(is_new, rng.normal(2.2 + middle, 0.9, 4000), rng.normal(middle, 1, 4000))
-    return weigh_accounts(Bands.of(parts(rng.normal(size=6000)), 6000, parts(target), 4000))
+    return weigh_unknown_shares(Bands.of(parts(rng.normal(size=6000)), 6000, parts(target), 4000))
 
 
 @pytest.mark.parametrize("unknown", [0, 0.05, 0.3])
 def test_the_unknown_share_is_covered_among_still_classes(unknown):
     rng = np.random.default_rng(6)
-    runs = [accounts_of(rng, unknown) for _ in range(15)]
-    ends = np.array([run.still.ends(0.95) for run in runs])
+    runs = [posterior_of(rng, unknown) for _ in range(15)]
+    ends = np.array([run.ends(0.95) for run in runs])
     assert ((ends[:, 0] <= unknown) & (unknown <= ends[:, 1])).sum() >= 13
-    assert np.mean([abs(run.still.share - unknown) for run in runs]) < 0.015 + 0.05 * unknown
-    assert np.median([run.drift_chance for run in runs]) < 0.02
+    assert np.mean([abs(run.share - unknown) for run in runs]) < 0.015 + 0.05 * unknown
+    assert np.median([run.misfit for run in runs]) < 1.5
 
 
-def test_rows_that_have_all_moved_outwards_are_drift():
-    accounts = accounts_of(np.random.default_rng(7), 0, middle=0.6)
-    assert accounts.drift_chance > 0.9
-    assert accounts.drifted.share < 0.02
-    assert accounts.drifted.ends(0.95)[0] == 0
+def test_rows_that_have_all_moved_inwards_fit_no_unknown_share():
+    assert posterior_of(np.random.default_rng(7), 0, middle=-0.6).misfit > 20

@@ -63,6 +63,9 @@ def test_a_merged_source_sketch_is_bounded_and_keeps_its_rare_class_and_its_batc
         for first in (1, 2)
     )
     merged = one + other
-    assert (len(merged.batches), set(merged.batches)) == (150, {1, 2, 3})
+    assert (len(merged.batches), set(merged.batches)) == (
+        150,
+        {source_sketch.NO_BATCH, 1, 2, 3},
+    )
     assert merged.class_rows.any(axis=0).all()
     assert (one.has_batches, merged.has_batches) == (False, True)

@@ -1,5 +1,6 @@
 """From the bytes of a span to tables, a *block* of whole rows at a time. That is what bounds the memory."""
 
+import codecs
 import csv
 import io
 import re
@@ -84,6 +85,8 @@ class Block(NamedTuple):
 
     def _parse(self, types: Mapping[int, pa.DataType], spelling: Spelling) -> dict[int, pa.Array]:
         content = self._standard()
+        if content.startswith(codecs.BOM_UTF8):  # here it is part of a value, and Arrow would drop it
+            content = b"\n" + content
         names = [str(place) for place in range(len(self.head.names))]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),

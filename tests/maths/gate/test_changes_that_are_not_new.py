@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from osls_dask.maths.drift.restlessness import RestlessnessGauge
 
 import osls_dask as osls
+from osls_dask.maths.kernel.class_misfit import measure_class_misfit
 from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.kernel.robust import floored_target_moment
 from osls_dask.maths.kernel.source import PreparedSource
 from tests import oracle, worlds
 
@@ -29,7 +30,7 @@ def test_a_change_of_noise_is_not_new_and_hides_nothing_new(model, noise, new):
     assert (found.low[-1] > 0.02) == (new > 0)
 
 
-def test_noise_beyond_any_rehearsal_raises_no_alert(model):
+def test_noise_that_nearly_doubles_raises_no_alert(model):
     found = worlds.outcome(model, worlds.rows(1, noise=1.9))
     assert (found.low[-1], found.changes["something_new"]) == (0, False)
 
@@ -88,13 +89,58 @@ def test_rows_beyond_any_drift_are_unknown(model):
     assert (found.low[-1] > 0.98, "drift-or-new" in found.warnings) == (True, False)
 
 
-def test_a_model_with_no_sketch_aligns_small_shifts_and_doubts_what_it_cannot_explain(model):
+def test_a_model_with_no_sketch_of_its_source_learns_from_those_of_its_classes(model):
     old = osls.Model(replace(model._contents, sketch=None))
     shifted = worlds.outcome(old, worlds.rows(1, shifts=0.4, new=0.1))
     assert (shifted.error < 0.02, shifted.changes["reading"], shifted.low[-1] > 0.05) == (True, "moved", True)
     noisy = worlds.outcome(old, worlds.rows(1, noise=1.6))
-    assert (noisy.low[-1], noisy.is_covered) == (0, True)
-    assert "lack what drift is read from" in noisy.warnings["drift-or-new"]
+    assert (noisy.low[-1] < 0.02, noisy.is_covered) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("how", "likeliest"),
+    [({"new": 0.2}, "unchanged"), ({"shifts": 1}, "drifted"), ({"shifts": 1, "new": 0.2}, "drifted_and_new")],
+    ids=str,
+)
+def test_the_probabilities_say_what_happened(model, how, likeliest):
+    probabilities = worlds.outcome(model, worlds.rows(1, **how)).changes["probabilities"]
+    assert sum(probabilities.values()) == pytest.approx(1)
+    assert probabilities[likeliest] > 0.6
+
+
+@pytest.mark.parametrize("how", [{"shifts": 1, "noise": 1.3}, {"shifts": 1, "new": 0.1}], ids=str)
+def test_another_order_of_the_rows_moves_a_share_by_a_small_part_of_its_interval(model, how):
+    target = worlds.rows(1, 20_000, **how)
+    first, *others = (worlds.outcome(model, target.sample(frac=1, random_state=seed)) for seed in range(4))
+    assert all((np.abs(other.shares - first.shares) < (first.high - first.low) / 4).all() for other in others)
+
+
+def test_labelling_a_drifted_batch_and_merging_it_clears_its_alert(model):
+    batch = worlds.rows(1, shifts=[0, 0, 0, 0, -25])
+    assert worlds.outcome(model, batch).low[-1] > 0.5
+    merged = osls.merge([model, osls.fit(batch, "label", like=model)])
+    found = worlds.outcome(merged, worlds.rows(2, shifts=[0, 0, 0, 0, -25]))
+    assert (found.low[-1] < 0.02, found.error < 0.03) == (True, True)
+
+
+@pytest.mark.parametrize("codes", [[0, 1, 2, 3, 0], ["w", "x", "y", "z", "w"]], ids=str)
+def test_a_feature_that_is_a_code_for_the_label_is_named(codes):
+    source = worlds.source(count=2000).assign(code=lambda rows: np.take(codes, rows.label))
+    model = osls.fit(source, "label", categorical="auto", **QUICK)
+    target = worlds.rows(1, 2000, new=0.2)
+    assert (
+        "'code' has one value in each class"
+        in worlds.outcome(model, target.assign(code=codes[0])).warnings["one-column"]
+    )
+    target = worlds.rows(1, 2000)
+    assert worlds.outcome(model, target.assign(code=np.take(codes, target.label))).warnings == {}
+
+
+def test_a_column_that_alone_makes_rows_look_new_is_named(model):
+    target = worlds.rows(1)
+    found = worlds.outcome(model, target.assign(x4=target.x4 + 9 * (target.index % 3 == 0)))
+    assert found.changes["lone_columns"] == ["x4"]
+    assert "'x4' alone" in found.warnings["one-column"]
 
 
 def test_a_tiny_class_leaves_the_alert_on():
@@ -136,15 +182,16 @@ def test_a_flood_of_large_values_is_new_and_no_change_of_unit(model):
     assert found.high[-1] > 0.4
 
 
-def test_restlessness_is_the_mean_square_novelty_of_the_classes_own_rows():
+def test_a_misfit_is_the_mean_square_novelty_of_the_classes_own_rows():
     rows, classes = oracle.draw([600, 600])
     feature_map = oracle.designed(rows, classes, n_features=64, classifier="none")
     by_class = [oracle.mapped(feature_map, rows[classes == number]) for number in (0, 1)]
     target = oracle.mapped(feature_map, oracle.draw([500, 500], 1)[0] * 1.2)
     source = PreparedSource.of([oracle.summary(each) for each in by_class], feature_map, np.ones(3), False)
     shares = np.array([0.4, 0.3])
-    gauge = RestlessnessGauge.of(Problem(source, oracle.summary(target)), shares)
-    weights = gauge.moment.solve(target.mean(axis=0) - shares @ [each.mean(axis=0) for each in by_class])
-    found = gauge.measure(shares)
+    problem = Problem(source, oracle.summary(target))
+    moment = (floored_target_moment(problem) + problem.ridge * (1 / problem.ridge_part)).factor()
+    weights = moment.solve(target.mean(axis=0) - shares @ [each.mean(axis=0) for each in by_class])
+    found = measure_class_misfit(problem, shares)
     expected = [((each @ weights) ** 2).mean() for each in by_class]
     np.testing.assert_allclose(found.excess + found.chance, expected, rtol=0.01)
