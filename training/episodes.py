@@ -56,8 +56,8 @@ class Episode(NamedTuple):
 
     def unchanged(self, coefficients: Coefficients) -> gate.Unchanged:
         """Weigh its fits of unchanged classes."""
-        if not self.has_kernel:
-            return gate.Unchanged(self.kernel, self.neighbours, 1.0)
+        if self.neighbours and not self.has_kernel:
+            return gate.Unchanged.of_neighbours(self.neighbours, self.kernel.class_rows)
         return gate.Unchanged.of(self.kernel, self.neighbours, coefficients)
 
     def counts(self, coefficients: Coefficients) -> Counts:

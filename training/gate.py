@@ -26,15 +26,14 @@ DRIFT = (
 )
 LOCAL_DRIFT = "disputed blamed_misfit doubt is_one_class log_classes total_novelty_doubt misfit_by_chance"
 NEW = "high_novelty counted_unknown total_novelty_doubt doubt disagreement counted_rows surely_known"
-UNCHANGED_MARGIN = (
-    "share log_unknown class_misfit hidden_part small_class is_one_class neighbours_weight standard_error log_classes"
-)
+UNCHANGED_MARGIN = "share log_unknown class_misfit hidden_part small_class is_one_class neighbours_weight class_error"
 DRIFTED_MARGIN = "class_doubt counted_share novelty_doubt log_classes counted_misfit doubt"
 
 # The terms of the loss, beside the interval score.
 ERROR_WEIGHT = 4.0
-TRUTH_WEIGHT = 0.1  # of the cross-entropy, which keeps the probabilities true to their names
-ALERT_WEIGHT = 2.0  # of a false alert, and of a missed one
+TRUTH_WEIGHT = 0.2  # of the cross-entropy, which keeps the probabilities true to their names
+FALSE_ALERT_WEIGHT = 2.5
+MISSED_ALERT_WEIGHT = 3.0
 CLASSIFIER_WEIGHT = 0.35  # of the time that the classifier takes where the screen does not spare it
 PENALTY = 2e-4
 ALERT_LEVEL = 0.02
@@ -196,7 +195,7 @@ def _slopes(
     ends = [mixture.quantile(level, steps=13) for level in (0.025, 0.975)]
     levels = [mixture.cdf(end) for end in ends]
     densities = [(mixture.cdf(end + NUDGE) - level) / NUDGE for end, level in zip(ends, levels, strict=True)]
-    alert_cost = ALERT_WEIGHT * (1.0 * (truth == 0) - (truth >= WORTH_AN_ALERT))
+    alert_cost = FALSE_ALERT_WEIGHT * (truth == 0) - MISSED_ALERT_WEIGHT * (truth >= WORTH_AN_ALERT)
 
     def losses(outputs: dict[str, np.ndarray]) -> np.ndarray:
         """The interval score, the error and the other terms. The ends move by one step of Newton's method."""

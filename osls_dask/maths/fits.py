@@ -12,9 +12,8 @@ from osls_dask.maths.coefficients import Statistics, shipped
 from osls_dask.maths.drift.far import FarRows, Horizons
 from osls_dask.maths.estimate import Estimate, Hypothesis
 from osls_dask.maths.features.block import Role
-from osls_dask.maths.kernel.class_misfit import ClassMisfit
 from osls_dask.maths.kernel.confusion import Confusion
-from osls_dask.maths.kernel.estimator import KernelEstimator, KernelFit, KernelSigns
+from osls_dask.maths.kernel.estimator import KernelEstimator, KernelFit
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.neighbours.estimator import NeighbourEstimator, NeighbourFit
 from osls_dask.maths.summaries.key_summary import KeySummary
@@ -68,13 +67,11 @@ class Fits:
 
     @cached_property
     def unchanged(self) -> gate.Unchanged:
-        """Where there is no kernel estimator, the neighbours stand in for it."""
+        """The kernel estimator and the neighbours, as far as there are both."""
         if self.kernel:
             return gate.Unchanged.of(self.kernel.signs, self.neighbours and self.neighbours.signs, shipped())
         assert self.neighbours
-        source, signs = self.neighbours.tallies.source, self.neighbours.signs
-        misfit = ClassMisfit(*np.zeros((2, len(source.rows))))
-        return gate.Unchanged(KernelSigns(signs.estimate, misfit, source.by_nearest.max(axis=1), source.rows), signs, 1)
+        return gate.Unchanged.of_neighbours(self.neighbours.signs, self.neighbours.tallies.source.rows)
 
     @property
     def is_led_by_neighbours(self) -> bool:

@@ -12,6 +12,7 @@ from scipy import special
 from osls_dask.maths.classifier.estimator import Counts
 from osls_dask.maths.coefficients import Coefficients, Statistics
 from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
+from osls_dask.maths.kernel.class_misfit import ClassMisfit
 from osls_dask.maths.kernel.estimator import KernelSigns
 from osls_dask.maths.neighbours.estimator import NeighbourSigns
 
@@ -50,7 +51,21 @@ class Unchanged(NamedTuple):
         if neighbours is None:
             return cls(kernel, None, 0.0)
         logit = coefficients.apply("neighbours", neighbours_statistics(kernel, neighbours))
-        return cls(kernel, neighbours, float(special.expit(logit)))
+        return cls._vouched(kernel, neighbours, float(special.expit(logit)), kernel.estimate.shares[-1])
+
+    @classmethod
+    def of_neighbours(cls, neighbours: NeighbourSigns, class_rows: np.ndarray) -> "Unchanged":
+        """Do without the kernel estimator, as if it saw nothing."""
+        nothing = 0 * class_rows
+        blind = KernelSigns(neighbours.estimate, ClassMisfit(nothing, nothing), nothing, class_rows)
+        return cls._vouched(blind, neighbours, 1.0, 0.0)
+
+    @classmethod
+    def _vouched(cls, kernel: KernelSigns, neighbours: NeighbourSigns, weight: float, seen: float) -> "Unchanged":
+        """Unknown rows beyond those that the kernel has `seen` may be any class's own, so they add to its misfit."""
+        unseen = weight * max(neighbours.estimate.shares[-1] - seen, 0)
+        misfit = kernel.misfit._replace(excess=kernel.misfit.excess + unseen**2)
+        return cls(kernel._replace(misfit=misfit), neighbours, weight)
 
     @property
     def estimate(self) -> Estimate:
@@ -90,6 +105,7 @@ def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
         "misfit_by_chance": _log(mix @ misfit.chance, 0.001),
         "quiet_share": _log(unchanged.kernel.quiet_share, 0.01),
         "standard_error": _log(np.maximum(estimate.below, estimate.above).sum(), 0.02),
+        "class_error": _log(np.quantile(estimate.above[:-1], 0.25) * np.sqrt(len(known)), 0.005),
         "hidden_part": _log(1 - visibility.mean(), 0.01) - _log(visibility.mean(), 0.03),
         "class_smallness": _log(mix @ (1 / class_rows), 0.001),
         "is_one_class": float(len(known) == 1),

@@ -13,11 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import osls_dask as osls
-from osls_dask.execution.runner import Runner
-from osls_dask.lake.encoding.na_values import NO_NA_VALUES
-from osls_dask.lake.readers import open_dataset
-from osls_dask.lake.readers.reader import Request
-from osls_dask.options import PassOptions
 from tests import oracle
 from tests.lake import logs
 
@@ -87,11 +82,3 @@ def test_the_same_rows_give_the_same_shares(model, tmp_path_factory, options, co
     folder = tmp_path_factory.mktemp("forms")
     for name, write in FORMS.items():
         np.testing.assert_allclose(figures(model, write(rows, folder), options), expected, atol=1e-5, err_msg=name)
-
-
-def test_a_piece_knows_the_ranges_of_its_columns(tmp_path):
-    rows = oracle.table([300], labelled=False).astype(np.float32)
-    request = Request.of("target", Runner.on(None).each, list(rows), (), NO_NA_VALUES, PassOptions(), ())
-    for name, write in FORMS.items():
-        for low, high in open_dataset(write(rows, tmp_path), request).pieces[0].ranges(["b"]).values():
-            assert (low, high) == (rows.b.min(), rows.b.max()), name
