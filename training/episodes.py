@@ -16,6 +16,7 @@ from osls_dask.maths.classifier.estimator import Counts, ScoredRows, count
 from osls_dask.maths.coefficients import Coefficients
 from osls_dask.maths.fits import Fits, Target
 from osls_dask.maths.kernel.estimator import KernelSigns
+from osls_dask.maths.kernel.shifts import Shifted
 from osls_dask.maths.neighbours.estimator import NeighbourSigns
 from osls_dask.options import EstimateOptions
 from osls_dask.passes.summarize.sweeps import summarize_keys
@@ -39,6 +40,7 @@ class Episode(NamedTuple):
     scored: ScoredRows
     is_new: np.ndarray  # (n,): for each scored row
     effective_rows: float
+    shifted: Shifted | None
 
     @property
     def is_simulated(self) -> bool:
@@ -70,10 +72,10 @@ class Episode(NamedTuple):
 
 def observe(case: Case) -> list[Episode]:
     """Fit the source at the defaults, and examine each target."""
-    options = {"batch": BATCH} if BATCH in case.source else {}
+    batch = BATCH if BATCH in case.source else None
     with warnings.catch_warnings(action="ignore"):
         model = osls.fit(
-            case.source, LABEL, categorical="auto", classifier="none", device="cpu", **options, **case.options
+            case.source, LABEL, categorical="auto", classifier="none", device="cpu", batch=batch, **case.options
         )._contents
     solver = Solver.of(model, OPTIONS)
     return [_examine(case.data_set, model, solver, *target) for target in case.targets]
@@ -98,10 +100,13 @@ def _examine(data_set: str, model: ModelContents, solver: Solver, frame: pd.Data
         is_drifted,
         truth=np.bincount(classes, minlength=len(model.labels) + 1) / len(classes),
         has_kernel=fits.kernel is not None,
-        kernel=fits.unchanged.kernel,
+        kernel=fits.kernel.signs if fits.kernel else fits.unchanged.kernel,
         neighbours=fits.neighbours.signs if fits.neighbours else None,
         batches=solver.estimators.batches,
-        scored=scored._replace(signals={name: np.float16(signal) for name, signal in scored.signals.items()}),
+        scored=scored._replace(
+            signals={name: np.asarray(signal, np.float16) for name, signal in scored.signals.items()}
+        ),
         is_new=classes[chosen][is_usable] == len(model.labels),
         effective_rows=min(is_usable.sum(), record.summary.count),
+        shifted=fits.shifted,
     )

@@ -22,24 +22,31 @@ SCREEN = "worst_misfit known_misfit misfit_by_chance unknown quiet_share standar
 DRIFT = (
     "has_batches held_out_unknown is_one_class log_classes class_smallness standard_error neighbours_weight "
     "relative_misfit quiet_share surely_known unexplained_spread unexplained_entropy unknown_gap doubt "
-    "total_novelty_doubt"
+    "total_novelty_doubt shift_gain"
 )
-LOCAL_DRIFT = "disputed blamed_misfit doubt is_one_class log_classes total_novelty_doubt misfit_by_chance"
+LOCAL_DRIFT = "disputed shift_gain doubt is_one_class log_classes total_novelty_doubt blamed_misfit shifted_away"
 NEW = "high_novelty counted_unknown total_novelty_doubt doubt disagreement counted_rows surely_known"
 UNCHANGED_MARGIN = "share log_unknown class_misfit hidden_part small_class is_one_class neighbours_weight class_error"
 DRIFTED_MARGIN = "class_doubt counted_share novelty_doubt log_classes counted_misfit doubt"
 
 # The terms of the loss, beside the interval score.
 ERROR_WEIGHT = 4.0
-TRUTH_WEIGHT = 0.2  # of the cross-entropy, which keeps the probabilities true to their names
-FALSE_ALERT_WEIGHT = 2.5
-MISSED_ALERT_WEIGHT = 3.0
-CLASSIFIER_WEIGHT = 0.35  # of the time that the classifier takes where the screen does not spare it
+TRUTH_WEIGHT = 0.25  # of the cross-entropy, which keeps the probabilities true to their names
+FALSE_ALERT_WEIGHT = 2.0
+MISSED_ALERT_WEIGHT = 3.8
+CLASSIFIER_WEIGHT = 0.38  # of the time that the classifier takes where the screen does not spare it
 PENALTY = 2e-4
 ALERT_LEVEL = 0.02
 WORTH_AN_ALERT = 0.1
 # The others have 1. A target that is nearly all new is rare, and looks like one whose classes have all drifted.
-SITUATION_WEIGHTS = {"still": 2, "still+new": 2, "mostly-new": 0.2, "unnamed": 3, "unnamed+new": 1.5, "named+new": 1.5}
+SITUATION_WEIGHTS = {
+    "still": 2,
+    "still+new": 2,
+    "mostly-new": 0.16,
+    "unnamed": 3.5,
+    "unnamed+new": 1.5,
+    "named+new": 1.5,
+}
 SIMULATED_WEIGHT = 0.35
 
 DIFFICULTIES = (0.007, 0.015, 0.03, 0.1)
@@ -87,7 +94,7 @@ class Shares(NamedTuple):
             unchanged, counts = one.unchanged(coefficients), one.counts(coefficients)
             size = len(one.truth)
             kept = np.append(rng.permutation(size - 1)[:most], size - 1)
-            found = gate.statistics(unchanged, counts, one.batches)
+            found = gate.statistics(unchanged, counts, one.batches, one.shifted)
             statistics.append([np.broadcast_to(values, size)[kept] for values in found.values()])
             each = [unchanged.estimate, *counts.estimates(closed_set=False).values()]
             estimates.append(np.array([(shares, below, above) for shares, _, below, above in each])[..., kept])
@@ -121,7 +128,7 @@ class Function(NamedTuple):
 
     output: str
     statistics: list[str]
-    start: list[float]  # the intercept, and the first few slopes. The others start at 0
+    start: Sequence[float]  # the intercept, and the first few slopes. The others start at 0
     rows: np.ndarray | slice  # the shares for which it gives the output
 
 

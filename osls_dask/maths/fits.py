@@ -14,10 +14,13 @@ from osls_dask.maths.estimate import Estimate, Hypothesis
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.kernel.confusion import Confusion
 from osls_dask.maths.kernel.estimator import KernelEstimator, KernelFit
+from osls_dask.maths.kernel.shifts import Shifted, fit_shifted
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.neighbours.estimator import NeighbourEstimator, NeighbourFit
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sample import Sample
+
+EXPECTED_DRIFT = 3.0  # added to its logit where the user expects it: twenty times the odds
 
 
 class Estimators(NamedTuple):
@@ -69,9 +72,14 @@ class Fits:
     def unchanged(self) -> gate.Unchanged:
         """The kernel estimator and the neighbours, as far as there are both."""
         if self.kernel:
-            return gate.Unchanged.of(self.kernel.signs, self.neighbours and self.neighbours.signs, shipped())
+            return gate.Unchanged.of(self.kernel.signs, self.neighbours.signs if self.neighbours else None, shipped())
         assert self.neighbours
         return gate.Unchanged.of_neighbours(self.neighbours.signs, self.neighbours.tallies.source.rows)
+
+    @cached_property
+    def shifted(self) -> Shifted | None:
+        """Named batches say more of drift than this does."""
+        return fit_shifted(self.kernel.problem) if self.kernel and not self.estimators.batches.are_named else None
 
     @property
     def is_led_by_neighbours(self) -> bool:
@@ -92,8 +100,8 @@ class Fits:
         if align == "auto":
             logits["screen"] = float(shipped().apply("screen", self._unchanged_statistics))
         if logits["screen"] < gate.PLAIN and self.counts:
-            judged = gate.LOGITS[1:] if align == "auto" else ["new"]
-            logits |= {name: float(shipped().apply(name, self._statistics)) for name in judged}
+            logits |= {name: float(shipped().apply(name, self._statistics)) for name in gate.LOGITS[1:]}
+            logits["drift"] += EXPECTED_DRIFT * (align == "on")
         return gate.by_hypothesis(gate.probabilities(logits))
 
     def estimate(self, hypothesis: Hypothesis, closed_set: bool) -> Estimate:
@@ -116,7 +124,7 @@ class Fits:
         horizons, sketch = self.estimators.horizons, self.target.summary.whole_sketch
         if not (horizons and sketch):
             return [FarRows(0, 0)] * 2
-        return horizons.count(sketch, self.unchanged.estimate.shares[:-1])
+        return horizons.far_rows(sketch, self.unchanged.estimate.shares[:-1])
 
     @cached_property
     def _unchanged_statistics(self) -> Statistics:
@@ -125,7 +133,7 @@ class Fits:
     @cached_property
     def _statistics(self) -> Statistics:
         assert self.counts
-        return gate.statistics(self.unchanged, self.counts, self.estimators.batches)
+        return gate.statistics(self.unchanged, self.counts, self.estimators.batches, self.shifted)
 
 
 def _given_to_the_classes(estimate: Estimate) -> Estimate:

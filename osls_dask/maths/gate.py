@@ -14,6 +14,7 @@ from osls_dask.maths.coefficients import Coefficients, Statistics
 from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
 from osls_dask.maths.kernel.class_misfit import ClassMisfit
 from osls_dask.maths.kernel.estimator import KernelSigns
+from osls_dask.maths.kernel.shifts import Shifted
 from osls_dask.maths.neighbours.estimator import NeighbourSigns
 
 RULED_OUT = 0.01  # this much is taken off each probability, so that a hypothesis with less has no effect at all
@@ -65,7 +66,8 @@ class Unchanged(NamedTuple):
         """Unknown rows beyond those that the kernel has `seen` may be any class's own, so they add to its misfit."""
         unseen = weight * max(neighbours.estimate.shares[-1] - seen, 0)
         misfit = kernel.misfit._replace(excess=kernel.misfit.excess + unseen**2)
-        return cls(kernel._replace(misfit=misfit), neighbours, weight)
+        visibility = kernel.visibility + weight * (neighbours.visibility - kernel.visibility)
+        return cls(kernel._replace(misfit=misfit, visibility=visibility), neighbours, weight)
 
     @property
     def estimate(self) -> Estimate:
@@ -118,7 +120,9 @@ def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
     }
 
 
-def statistics(unchanged: Unchanged, counts: Counts, batches: Batches) -> dict[str, np.ndarray | float]:
+def statistics(
+    unchanged: Unchanged, counts: Counts, batches: Batches, shifted: Shifted | None
+) -> dict[str, np.ndarray | float]:
     """All those of the hypotheses and their margins."""
     shares = unchanged.estimate.shares
     counted = counts.without_new[:-1]
@@ -129,7 +133,11 @@ def statistics(unchanged: Unchanged, counts: Counts, batches: Batches) -> dict[s
     # The share that the kernel alone calls unknown, in places where the classes' own rows lie.
     disputed = max(shares[-1] - counts.with_new[-1], 0) * -np.expm1(-blamed / 0.1)
     held_out = batches.held_out_unknown
+    by_chance = counted @ unchanged.kernel.misfit.chance
+    moved = Shifted(misfit + by_chance, shares[-1]) if shifted is None else shifted
     return unchanged_statistics(unchanged) | {
+        "shift_gain": _log(misfit, 0.003) - _log(moved.misfit - by_chance, 0.003),
+        "shifted_away": _log(shares[-1], 0.03) - _log(moved.unknown, 0.03),
         "counted_misfit": _log(misfit, 0.003),
         "relative_misfit": _log(misfit / (shares[-1] + 0.02), 0.01),
         "blamed_misfit": _log(blamed, 0.003),

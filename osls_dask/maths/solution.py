@@ -30,7 +30,7 @@ class Evidence:
     small_classes: list[int]  # the same, of the source's classes
     tiny_classes: list[int]  # those so small that their rows may be counted as unknown
     confusion: Confusion
-    visibility: float | None  # the mean part of a class that would be seen as new; None if the neighbours lead
+    visibility: float  # the mean part of a class that would be seen as new
     n_features: int
     has_kernel: bool  # without one, no unknown share can be seen
     sure_unknown: float | None  # the open set's unknown share, if it is surely above 0; even in a closed-set solve

@@ -49,8 +49,9 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
 
     reported = _mixture(fits, estimates, believed)
     interval = reported.interval(options.confidence)
-    if options.closed_set:
+    if options.closed_set:  # nothing is unknown, and a class has at least what the others must leave
         interval.high[-1] = 0
+        np.maximum(interval.low, 1 - (interval.high.sum() - interval.high), out=interval.low)
     weights = dict(zip(believed, robust.weights[0].tolist(), strict=True))
     drifted = 1 - weights.get(Hypothesis.UNCHANGED, 0.0)
     changes = _changes(fits, robust, is_drifted=drifted > 0.5)
@@ -166,7 +167,7 @@ def _evidence(
         small_classes=source.classes_under(FEW_ROWS),
         tiny_classes=source.tiny_classes,
         confusion=fits.confusion,
-        visibility=None if by_neighbours else float(fits.unchanged.kernel.visibility.mean()),
+        visibility=float(fits.unchanged.kernel.visibility.mean()),
         n_features=max(source.width, source.n_classes if by_neighbours else 0),
         has_kernel=source.feature_map.find(Role.KERNEL) is not None,
         sure_unknown=float(open_set.shares[-1]) if open_set.interval(SURE).low[-1] > 0 else None,

@@ -26,6 +26,10 @@ CHANGES = {
     "levels": "the levels changed",
     "missing": "the missing values changed",
 }
+PROBABILITIES = (
+    " The known classes are unchanged ({unchanged:.0%} likely), have drifted with nothing new ({drifted:.0%}), or have "
+    "drifted beside something new ({drifted_and_new:.0%})."
+)
 
 
 class Table(NamedTuple):
@@ -133,7 +137,11 @@ def changes_line(estimates: Sequence[Estimate]) -> str:
         count = sum(bool(estimate["changes"].get(key)) for estimate in estimates if estimate["changes"])
         if count:
             found.append(f"{text} in {count:,} of the groups" if len(estimates) > 1 else text)
-    return f"Against the source: {'; '.join(found) or 'no clear change'}."
+    line = f"Against the source: {'; '.join(found) or 'no clear change'}."
+    probabilities = (estimates[0]["changes"] or {}).get("probabilities") if len(estimates) == 1 else None
+    if not probabilities or probabilities["unchanged"] == 1:
+        return line
+    return line + PROBABILITIES.format(**probabilities)
 
 
 def level_lines(estimates: Sequence[Estimate]) -> list[str]:

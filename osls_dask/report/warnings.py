@@ -70,7 +70,7 @@ def _about_drift(solution: Solution, changes: Mapping[str, Any], options: Estima
         yield notices.features_moved(changes["moves"])
     if options.align == "on" and (evidence.lacks_rows or not evidence.has_kernel):
         yield notices.CANNOT_ALIGN
-    if evidence.visibility is not None and evidence.visibility < LEAST_VISIBILITY and not options.closed_set:
+    if evidence.visibility < LEAST_VISIBILITY and not options.closed_set:
         yield notices.could_go_unseen(evidence.visibility)
 
 

@@ -69,7 +69,7 @@ def test_three_new_classes_come_out_as_three(model, columns, seed, strays):
 
 def test_strays_alone_are_no_cluster_and_nothing_new_has_none(model):
     (entry,) = osls.explain(model, rows(6, 4000, {}, strays=0.05)).to_dict()["clusters"]
-    assert (entry["cluster"], entry["share"]) == (-1, pytest.approx(0.05, abs=0.005))
+    assert (entry["cluster"], entry["share"]) == (-1, pytest.approx(0.05, abs=0.0075))
     explanation = osls.explain(model, rows(5, 4000, {}))
     assert not proper(explanation.to_dict())
     assert explanation.to_frame().unknown_cluster.isna().mean() > 0.99

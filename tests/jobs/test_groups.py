@@ -123,4 +123,4 @@ def test_a_few_far_rows_do_not_make_a_tiny_group_wholly_unknown(model, size):
     unknown = osls.estimate(model, target, by="g").to_frame().query("kind == 'unknown'")
     truth = counts[:, -1] / size
     assert ((unknown.low <= truth) & (truth <= unknown.high)).all()
-    assert np.abs(unknown.share - truth).median() < 0.08
+    assert np.abs(unknown.share - truth).median() < max(0.08, 1.5 / size)

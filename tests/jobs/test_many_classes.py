@@ -43,7 +43,7 @@ def test_scattered_strays_are_counted(fitted, strays):
     assert found.error < 0.03
     assert found.low[-1] <= found.truth[-1] <= found.high[-1] < found.truth[-1] + 0.08
     assert (found.low[-1] > 0.02) == bool(strays)
-    assert set(found.warnings) <= {"few-class-rows"}
+    assert set(found.warnings) <= {"few-class-rows", *["drift-or-new"] * bool(strays)}
 
 
 @pytest.mark.parametrize("drift", [{"shift": 0.5}, {"noise": 1.2}])

@@ -47,7 +47,7 @@ def test_twins_have_a_sharp_parent_and_nothing_else_changes(twins, target):
     first, _, third, fourth = found["classes"]
     assert first["high"] - first["low"] > 0.5
     assert holds(both, 0.63)
-    assert both["high"] - both["low"] < 0.05
+    assert both["high"] - both["low"] < 0.12  # a new class could hide as well as a twin does
     assert both["share"] == pytest.approx(first["share"] + found["classes"][1]["share"])
     assert (first["of_parent"]["low"], first["of_parent"]["high"]) == (0, 1)
     assert [other[end] for end in ("low", "high")] == pytest.approx([third["low"], third["high"]])

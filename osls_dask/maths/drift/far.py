@@ -70,7 +70,7 @@ class Horizons(NamedTuple):
             class_rows=np.array([sketch.effective_rows if sketch else 1 for sketch in classes]),
         )
 
-    def count(self, target: Sketch, shares: np.ndarray) -> list[FarRows]:
+    def far_rows(self, target: Sketch, shares: np.ndarray) -> list[FarRows]:
         """Count the rows beyond `unchanged`, and beyond `drifted`. The (c,) known shares allow for the classes' own."""
         nearest = self.centres[nearest_centres(target.centres, self.centres)]
         gaps = ((target.centres - nearest) ** 2).sum(axis=1)

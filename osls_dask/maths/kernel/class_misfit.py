@@ -28,24 +28,28 @@ class ClassMisfit(NamedTuple):
     chance: np.ndarray
 
 
+def misfit_metric(problem: Problem) -> Symmetric:
+    """S_Q, with a ridge of a whole mean eigenvalue, so that w ignores the directions that the samples know least of."""
+    return floored_target_moment(problem) + problem.ridge * (1 / problem.ridge_part)
+
+
 def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:
     """Measure it at the (c,) known shares."""
     source = problem.source
-    # With a ridge of a whole mean eigenvalue, w ignores the directions that the samples know least of.
-    moment = (floored_target_moment(problem) + problem.ridge * (1 / problem.ridge_part)).factor()
+    moment = misfit_metric(problem).factor()
     w = moment.solve(problem.target.mean - source.means @ shares)
     weights = np.append(shares**2 / source.class_rows, 1 / problem.target.count) / 2
     a, b = (fold.checking_covariance(weights) for fold in problem.folds)
     # The covariance of w is K N K, for the noise N and the moment's inverse K, which is about `root` rootᵀ.
     root = moment.weigh(probes(problem.width, PROBES if problem.takes_short_cuts else problem.width))
     covariance = Symmetric.of_products(moment.solve((a + b) @ root), root)
-    chance = np.array([_mean_over(one, covariance.trace_with) + covariance.form(one.mean) for one in source.classes])
+    chance = np.array([mean_over(one, covariance.trace_with) + covariance.form(one.mean) for one in source.classes])
     chance = np.maximum(chance, 0)  # few probes can miss a small one
-    squares = [_mean_over(one, partial(Symmetric.form, vector=w)) + (one.mean @ w) ** 2 for one in source.classes]
+    squares = [mean_over(one, partial(Symmetric.form, vector=w)) + (one.mean @ w) ** 2 for one in source.classes]
     return ClassMisfit(np.maximum(squares - chance, 0), chance)
 
 
-def _mean_over(summary: KeySummary, measure: Callable[[Symmetric], float]) -> float:
+def mean_over(summary: KeySummary, measure: Callable[[Symmetric], float]) -> float:
     """Average a linear measure of the covariances of a class's two samples."""
     values = [measure(Symmetric(sample.covariance)) for sample in noise_samples(summary)]
     return float(np.average(values, weights=[sample.weight for sample in summary.samples]))

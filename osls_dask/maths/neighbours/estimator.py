@@ -12,6 +12,7 @@ from osls_dask.maths.neighbours.unknown import Posterior
 from osls_dask.maths.summaries.key_summary import KeySummary
 
 CONFIDENCE = 0.95  # at which the unknown share's posterior is turned into standard deviations
+MOST_VISIBILITY = 0.9  # of a class whose rows are never nearer to another
 
 
 class NeighbourSigns(NamedTuple):
@@ -20,6 +21,7 @@ class NeighbourSigns(NamedTuple):
     estimate: Estimate  # in the open set
     misfit: float  # the χ² of the best account of the distances, for each band
     rows: float  # of the target, that were tallied
+    visibility: np.ndarray  # (c,): as the kernel estimator's, but reckoned from how well the classes are told apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,8 @@ class NeighbourFit:
     @property
     def signs(self) -> NeighbourSigns:
         estimate = self.estimates(closed_set=False)[Hypothesis.UNCHANGED]
-        return NeighbourSigns(estimate, self.unknown.misfit, self.rows)
+        visibility = MOST_VISIBILITY * self.tallies.source.by_nearest.max(axis=1)
+        return NeighbourSigns(estimate, self.unknown.misfit, self.rows, visibility)
 
     @property
     def newness(self) -> np.ndarray:

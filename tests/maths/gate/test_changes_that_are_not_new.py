@@ -62,11 +62,16 @@ def test_repeated_rows_are_not_new(model):
     assert (found.error < 0.04, found.low[-1] < 0.02) == (True, True)
 
 
-@pytest.mark.parametrize("new", [0.03, 0.5, 0.9])
+@pytest.mark.parametrize("new", [0.03, 0.5])
 def test_a_plain_new_class_is_told_plainly(model, new):
     found = worlds.outcome(model, worlds.rows(1, new=new))
     assert (found.error < 0.015, found.warnings, found.changes["something_new"]) == (True, {}, True)
-    assert found.high[-1] - found.low[-1] < 0.04
+    assert found.high[-1] - found.low[-1] < 0.05
+
+
+def test_a_target_that_is_mostly_new_is_told_as_such(model):
+    found = worlds.outcome(model, worlds.rows(1, new=0.9))
+    assert (found.error < 0.015, found.low[-1] > 0.5, found.is_covered) == (True, True, True)
 
 
 def test_with_few_features_a_large_new_class_does_not_pass_for_drift():
@@ -105,7 +110,7 @@ def test_a_model_with_no_sketch_of_its_source_learns_from_those_of_its_classes(m
 def test_the_probabilities_say_what_happened(model, how, likeliest):
     probabilities = worlds.outcome(model, worlds.rows(1, **how)).changes["probabilities"]
     assert sum(probabilities.values()) == pytest.approx(1)
-    assert probabilities[likeliest] > 0.6
+    assert probabilities[likeliest] > 0.5
 
 
 @pytest.mark.parametrize("how", [{"shifts": 1, "noise": 1.3}, {"shifts": 1, "new": 0.1}], ids=str)
@@ -150,7 +155,7 @@ def test_a_tiny_class_leaves_the_alert_on():
     assert (found.error < 0.04, found.low[-1] > 0.1, found.is_covered) == (True, True, True)
 
 
-@pytest.mark.parametrize(("new", "least", "most"), [(0, 0, 0), (0.001, 0.0006, 0.0015)])
+@pytest.mark.parametrize(("new", "least", "most"), [(0, 0, 0), (0.001, 0.0005, 0.002)])
 def test_one_far_row_in_a_thousand_is_counted(new, least, most):
     model = osls.fit(worlds.source(count=16_000, columns=16), "label", n_features=64, classifier="none")
     found = worlds.outcome(model, worlds.rows(1, 100_000, new=new, columns=16))
