@@ -1,7 +1,7 @@
 """The total share of a set of classes, and each class's part of it, with intervals.
 
 A reported margin is split into sampling error, which adds up by the covariance, and an *allowance* for bias, drift and
-disputed readings, whose correlations are unknown. But what a set gains the rest lose, so its allowance is bounded
+disputed hypotheses, whose correlations are unknown. But what a set gains the rest lose, so its allowance is bounded
 both by its own classes' and by the rest's. Sets are the rows of boolean (n, c + 1) masks, and figures are (n, 3): a
 share and the two ends of its interval.
 """
@@ -123,7 +123,7 @@ def _with_twins_as_one(allowances: np.ndarray, mixed_up: np.ndarray, solution: S
     for members in spanned:
         hidden = is_hidden * reach * HIDDEN_DRIFT * np.sqrt(shares[members].sum())
         own[:, members[0]] = np.hypot([to_unknown, from_unknown], np.hypot(largest, hidden))
-    for members in as_read:  # their lower ends are 0, which hides what another reading would take from them
+    for members in as_read:  # their lower ends are 0, which hides what another hypothesis would take from them
         at_stake = np.hypot(largest, solution.evidence.drift_or_new * to_unknown)
         own[BELOW, members[0]] += max(at_stake - own[BELOW, members].sum(), 0)
     return np.asarray(own + mixed_up)

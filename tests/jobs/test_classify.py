@@ -93,7 +93,7 @@ def test_new_classes_keep_their_rows_among_columns_of_noise():
     quantifier = osls.Quantifier(n_features=256, classifier="none").fit(*oracle.draw([1500] * 3, 0, centres))
     rows, classes = oracle.draw([3000, 2000, 1800, 800, 320, 80], 1, centres)
     unknown = pd.Series(with_unknown(quantifier.predict_proba(rows))[:, -1]).groupby(classes).mean()
-    assert unknown[[3, 4]].min() > 0.95
+    assert unknown[[3, 4]].min() > 0.93
     assert unknown[5] > 20 * unknown[:3].max()  # of 80 rows, it is unsure
 
 

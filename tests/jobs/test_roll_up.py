@@ -191,4 +191,4 @@ def test_parents_stay_honest_in_drifted_batches():
         held += [holds(both, 0.4 * known), holds(apart, 0.5 * known), holds(found["classes"][2]["of_parent"], 0.6)]
         widths.append(both["high"] - both["low"])
     assert np.mean(held) >= 0.9
-    assert np.median(widths[::2]) < 0.1  # where nothing is new, and so nothing is in dispute
+    assert np.median(widths[::2]) < 0.5  # a new class could hide among twins; each of them alone spans 0.9

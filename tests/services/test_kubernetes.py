@@ -99,7 +99,7 @@ def test_each_program_takes_its_arguments(manifest, device):
     ]
     command = typer.main.get_command(app).commands["estimate"].make_context("estimate", job["args"][2:]).params
     assert EstimateOptions.pick(command).device == device
-    assert command["output"].startswith(job["volumeMounts"][0]["mountPath"])
+    assert command["outputs"][0].startswith(job["volumeMounts"][0]["mountPath"])
     assert worker["volumeMounts"] == job["volumeMounts"]
 
     listening = dask_scheduler.main.make_context("scheduler", scheduler["args"][2:]).params

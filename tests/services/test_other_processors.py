@@ -10,7 +10,7 @@ X86 = [("haswell", "+avx,+avx2,+fma", 8)] if platform.machine() in ("x86_64", "A
 SCRIPT = """
 from osls_dask.backends.vector import NARROW
 from tests.backends import test_backends as shared
-fourier = shared.test_sums_moments_and_projections_match_the_oracle
+fourier = shared.test_sums_and_moments_match_the_oracle
 fourier.hypothesis.inner_test(shared.CpuBackend, 0, 7, [256, 0, 2500, 33])
 shared.test_clipped_values_give_bounded_features(shared.CpuBackend)
 shared.test_a_network_matches_the_oracle.hypothesis.inner_test(shared.CpuBackend, 0, 7, 5, [256, 0, 2500, 33])

@@ -25,7 +25,7 @@ def test_format_1_aligns_a_small_shift():
     target = oracle.table([2800, 1200], 1)
     result = osls.estimate(DATA / "format-1.osls", target.assign(b=target.b + 0.7))
     np.testing.assert_allclose(oracle.shares(result), [0.7, 0.3, 0], atol=0.03)
-    assert oracle.entry(result)["changes"]["features_moved"]
+    assert oracle.entry(result)["changes"]["aligned"]
 
 
 def test_a_sketch_of_only_part_of_a_merge_is_not_used():

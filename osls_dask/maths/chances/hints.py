@@ -1,4 +1,4 @@
-"""Rough chances for a target's sampled rows, from the readings that gave its shares."""
+"""Rough chances for a target's sampled rows, from the estimator that gave its shares."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self

@@ -1,1 +1,1 @@
-"""What has moved since the source, and what is new."""
+"""What has changed since the source, in terms that a user can act on: columns, units, levels and far rows."""

@@ -1,1 +1,1 @@
-"""From summaries to shares: the weightings, the solver, intervals and diagnostics."""
+"""The kernel estimator: the weightings, the solver, intervals and diagnostics. Start at estimator.py."""

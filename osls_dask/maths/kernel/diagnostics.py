@@ -13,7 +13,7 @@ _NAMES = (
     *("delta_min", "criterion", "bound_closed_set", "bound_open_set_sampling_term", "bound_weighted", "mmd"),
     *("mmd_outside_span", "misfit_p_value", "ridge", "threshold", "gain"),
 )
-# What stands for the exact reading's diagnostics where there is no such reading.
+# What stands for the kernel estimator's diagnostics where there are too many classes for it.
 UNMEASURED: dict[str, float | bool] = {**dict.fromkeys(_NAMES, math.nan), "misfit_significant": False}
 
 

@@ -16,6 +16,7 @@ CHANCE = 0.05
 # So are those of a default value, which stands out: it is this many times as frequent as the value of this rank.
 HEAP = 10
 SEVERAL = 4
+ECHOES = 128  # the earlier inputs that each is compared with
 CELLS = 2**13  # to a standardised unit. They are so wide that another rounding of a row seldom moves it to the next
 
 
@@ -91,11 +92,17 @@ def _rows_to_a_draw(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     So a table that was doubled has the same draws as before, whatever its columns are.
     """
     expected = np.full(len(counts), float(len(counts)))
+    earlier: list[np.ndarray] = []
     for line in distinct:
         _, places, frequencies = np.unique(line, return_inverse=True, return_counts=True)
-        expected *= frequencies[places] / len(counts)
-        if expected.max() < CHANCE:
+        open_rows = np.flatnonzero(expected >= CHANCE)
+        if not len(open_rows):
             break
+        # Inputs that say the same of a row, as a null's flag and its filling do, are shared with as many other rows.
+        sharing = frequencies[places[open_rows]]
+        is_echo = np.any([one[open_rows] == sharing for one in earlier], axis=0) & (sharing > 1)
+        expected[open_rows] *= np.where(is_echo, 1, sharing / len(counts))
+        earlier = [*earlier[-ECHOES:], frequencies[places].astype(np.int32)]
     are_copies = expected < CHANCE
     ranked = np.sort(counts[are_copies] if are_copies.any() else [1])[::-1]
     # Separate draws with several different counts have no common divisor.

@@ -265,3 +265,16 @@ def test_a_quantifier_takes_codes_from_frames_and_arrays():
 def test_bad_categories_are_refused(options, message):
     with pytest.raises(osls.InputError, match=message):
         osls.fit(SOURCE, "label", **QUICK, **options)
+
+
+def test_rows_that_are_equal_because_of_their_nulls_are_no_copies():
+    def table(count, seed):
+        rng = np.random.default_rng(seed)
+        is_ant = rng.random(count) < 0.6
+        measure = np.where(rng.random(count) < 1 / 7, np.nan, rng.normal(size=count))
+        return pd.DataFrame({"label": is_ant, "code": 10 * is_ant + rng.integers(3, size=count), "a": measure})
+
+    model = osls.fit(table(300, 0), "label", categorical="code", n_features=64, classifier="none")
+    targets = pd.concat([table(200, seed).assign(day=seed) for seed in range(1, 13)])
+    frame = osls.estimate(model, targets, by="day", align="off").to_frame()
+    assert frame[frame.kind == "unknown"].share.max() < 0.04
