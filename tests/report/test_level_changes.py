@@ -103,7 +103,7 @@ def test_a_column_that_has_gone_empty_is_named(model, column):
 
 
 def test_fewer_nulls_are_named_without_a_warning(model):
-    result = osls.estimate(model, TARGET.dropna(), align="on")
+    result = osls.estimate(model, TARGET.dropna(), closed_set=True)
     assert findings(result)[1] == [{"column": "c", "part": 0, "expected": pytest.approx(0.19, abs=0.06)}]
     assert not odd_column(result)
 
