@@ -114,7 +114,8 @@ class Fits:
             each = [fit.estimates(closed_set)[hypothesis] for fit in (self.kernel, self.neighbours) if fit]
             return each[0].blended(each[-1], self.unchanged.neighbours_weight)
         if hypothesis is Hypothesis.UNCHANGED:
-            return gate.with_margins(self.unchanged.estimate, hypothesis, self._unchanged_statistics, shipped())
+            widened = gate.with_margins(self.unchanged.estimate, hypothesis, self._unchanged_statistics, shipped())
+            return self.unchanged.estimate.blended(widened, self.unchanged.room_to_hide)
         if self.counts is None:
             return _given_to_the_classes(self.unchanged.estimate)
         return gate.with_margins(self.counts.estimates(closed_set)[hypothesis], hypothesis, self._statistics, shipped())

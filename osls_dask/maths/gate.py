@@ -13,7 +13,7 @@ from osls_dask.maths.classifier.estimator import Counts
 from osls_dask.maths.coefficients import Coefficients, Statistics
 from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
 from osls_dask.maths.kernel.class_misfit import ClassMisfit
-from osls_dask.maths.kernel.estimator import KernelSigns
+from osls_dask.maths.kernel.estimator import SPILL, KernelSigns
 from osls_dask.maths.kernel.shifts import Shifted
 from osls_dask.maths.neighbours.estimator import NeighbourSigns
 
@@ -75,6 +75,13 @@ class Unchanged(NamedTuple):
         if self.neighbours is None:
             return self.kernel.estimate
         return self.kernel.estimate.blended(self.neighbours.estimate, self.neighbours_weight)
+
+    @property
+    def room_to_hide(self) -> float:
+        """The part of the margins that applies. New rows within a class raise its misfit, as many rows would show."""
+        _, misfit, visibility, _ = self.kernel
+        may_be_missed = (max(misfit.excess.max() - SPILL, 0) + misfit.chance.mean()) / SPILL
+        return float(np.clip(may_be_missed, max((1 - visibility.mean()) ** 2, self.neighbours_weight), 1))
 
 
 def neighbours_statistics(kernel: KernelSigns, neighbours: NeighbourSigns) -> dict[str, float]:

@@ -200,3 +200,11 @@ def test_a_misfit_is_the_mean_square_novelty_of_the_classes_own_rows():
     found = measure_class_misfit(problem, shares)
     expected = [((each @ weights) ** 2).mean() for each in by_class]
     np.testing.assert_allclose(found.excess + found.chance, expected, rtol=0.01)
+
+
+@pytest.mark.parametrize("new", [0, 0.2])
+def test_many_rows_of_unchanged_classes_get_intervals_little_wider_than_counting_would(new):
+    model = osls.fit(worlds.source(count=400_000), "label", **QUICK)
+    found = worlds.outcome(model, worlds.rows(1, 1_000_000, new=new))
+    assert found.is_covered
+    assert (found.high - found.low).max() < 0.007  # counting the labels gives 0.002
