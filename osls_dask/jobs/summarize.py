@@ -38,7 +38,8 @@ def summarize(
         records, warnings, row_ids = summarize_then(request, partial(_start_finishing, runner, contents.classifier))
     else:
         (record,), warnings, row_ids = summarize_keys(request)
-        records = [_counted(contents.classifier, record)]
+        with one_blas_thread():
+            records = [_counted(contents.classifier, record)]
     summary = SummaryContents(
         columns=contents.columns,
         fingerprint=contents.fingerprint,
@@ -71,5 +72,4 @@ def _finish(inputs: Sequence[Any]) -> list[KeyRecord]:
 
 def _counted(classifier: ClassifierEstimator, record: KeyRecord) -> KeyRecord:
     """No file holds rows, so a summary keeps what the classifier makes of them."""
-    with one_blas_thread():
-        return replace(record, counts=record.sample and classifier.fit(record.sample), sample=None)
+    return replace(record, counts=record.sample and classifier.fit(record.sample), sample=None)

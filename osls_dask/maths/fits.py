@@ -10,7 +10,7 @@ from osls_dask.maths import gate
 from osls_dask.maths.classifier.estimator import ClassifierEstimator, Counts
 from osls_dask.maths.coefficients import Statistics, shipped
 from osls_dask.maths.drift.far import FarRows, Horizons
-from osls_dask.maths.estimate import Estimate, Hypothesis
+from osls_dask.maths.estimate import Estimate, Fit, Hypothesis
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.kernel.confusion import Confusion
 from osls_dask.maths.kernel.estimator import KernelEstimator, KernelFit
@@ -111,7 +111,8 @@ class Fits:
 
     def _with_margins(self, hypothesis: Hypothesis, closed_set: bool) -> Estimate:
         if hypothesis is Hypothesis.UNCHANGED and closed_set:  # its margins are for new rows that hide
-            each = [fit.estimates(closed_set)[hypothesis] for fit in (self.kernel, self.neighbours) if fit]
+            fits: list[Fit] = [fit for fit in (self.kernel, self.neighbours) if fit]
+            each = [fit.estimates(closed_set)[hypothesis] for fit in fits]
             return each[0].blended(each[-1], self.unchanged.neighbours_weight)
         if hypothesis is Hypothesis.UNCHANGED:
             widened = gate.with_margins(self.unchanged.estimate, hypothesis, self._unchanged_statistics, shipped())

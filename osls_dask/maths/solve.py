@@ -29,11 +29,11 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
     probabilities = fits.probabilities(options.align)
     estimates = {hypothesis: fits.estimate(hypothesis, closed_set=False) for hypothesis in probabilities}
     open_set = _mixture(fits, estimates, probabilities)
-    believed = probabilities
+    believed, robust = probabilities, open_set
     if options.closed_set:
         believed = probabilities if options.align == "off" else _given_nothing_new(estimates, probabilities)
         estimates = {hypothesis: fits.estimate(hypothesis, closed_set=True) for hypothesis in believed}
-    robust = _mixture(fits, estimates, believed)
+        robust = _mixture(fits, estimates, believed)
 
     diagnostics, target_covariance, weighting_gap = UNMEASURED, np.zeros((len(open_set.shares),) * 2), None
     if kernel := fits.kernel:
@@ -55,6 +55,7 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
     weights = dict(zip(believed, robust.weights[0].tolist(), strict=True))
     drifted = 1 - weights.get(Hypothesis.UNCHANGED, 0.0)
     changes = _changes(fits, robust, is_drifted=drifted > 0.5)
+    least_unknown = float(open_set.interval(0.95).low[-1])
     return Solution(
         shares=reported.shares,
         covariance=np.tensordot(reported.weights[0], [one.covariance for one in estimates.values()], axes=1),
@@ -63,8 +64,8 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
         interval_as_read=interval,
         probabilities=probabilities,
         weights=weights,
-        status=_status(fits, open_set, changes),
-        evidence=_evidence(fits, open_set, probabilities, None if drifted > 0.5 else weighting_gap),
+        status=_status(fits, least_unknown, changes),
+        evidence=_evidence(fits, open_set, least_unknown, probabilities, None if drifted > 0.5 else weighting_gap),
         changes=changes,
         diagnostics={
             **diagnostics,
@@ -144,17 +145,21 @@ def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
     )
 
 
-def _status(fits: Fits, open_set: gate.Mixture, changes: Changes) -> Status:
+def _status(fits: Fits, least_unknown: float, changes: Changes) -> Status:
     if changes.shifts is not None:
         return Status.ALIGNED if changes.has_only_moved else Status.TOLERATED
     if fits.kernel and not fits.kernel.misfit.significant:
         return Status.MIXTURE
-    unknown = max(open_set.interval(0.95).low[-1], fits.unchanged.estimate.interval(0.95).low[-1])
+    unknown = max(least_unknown, fits.unchanged.estimate.interval(0.95).low[-1])
     return Status.UNKNOWN_ROWS if unknown > 0 else Status.UNEXPLAINED if fits.kernel else Status.MIXTURE
 
 
 def _evidence(
-    fits: Fits, open_set: gate.Mixture, probabilities: gate.Probabilities, weighting_gap: float | None
+    fits: Fits,
+    open_set: gate.Mixture,
+    least_unknown: float,
+    probabilities: gate.Probabilities,
+    weighting_gap: float | None,
 ) -> Evidence:
     source, target = fits.estimators.source, fits.target.summary
     unknowns = open_set.centres[-1]
@@ -174,7 +179,7 @@ def _evidence(
         weighting_gap=weighting_gap,
         drift_or_new=bool(
             may_have_drifted
-            and unknowns.max() - open_set.interval(0.95).low[-1] > NEGLIGIBLE
+            and unknowns.max() - least_unknown > NEGLIGIBLE
             and np.ptp(np.append(unknowns, fits.unchanged.estimate.shares[-1])) > NEGLIGIBLE
             and unknowns.max() > NEGLIGIBLE
         ),

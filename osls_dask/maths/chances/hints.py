@@ -10,9 +10,8 @@ from osls_dask.maths.features.prototypes import PrototypeBlock
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.kernel.robust import floored_target_moment
 
-CLASSIFIER_WEIGHT = (
-    0.3  # its responsibilities are right more often than shifted stand-ins, but are too sure to follow alone
-)
+# The classifier's responsibilities are right more often than shifted stand-ins, but are too sure to follow alone.
+CLASSIFIER_WEIGHT = 0.3
 POWERS = np.geomspace(1, 4, 13)  # to choose among. Past these, the agreement hardly changes
 
 

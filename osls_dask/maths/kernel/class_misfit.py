@@ -43,13 +43,18 @@ def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:
     # The covariance of w is K N K, for the noise N and the moment's inverse K, which is about `root` rootᵀ.
     root = moment.weigh(probes(problem.width, PROBES if problem.takes_short_cuts else problem.width))
     covariance = Symmetric.of_products(moment.solve((a + b) @ root), root)
-    chance = np.array([mean_over(one, covariance.trace_with) + covariance.form(one.mean) for one in source.classes])
+    chance = np.array([_mean_over(one, covariance.trace_with) + covariance.form(one.mean) for one in source.classes])
     chance = np.maximum(chance, 0)  # few probes can miss a small one
-    squares = [mean_over(one, partial(Symmetric.form, vector=w)) + (one.mean @ w) ** 2 for one in source.classes]
+    squares = [mean_square(one, w) for one in source.classes]
     return ClassMisfit(np.maximum(squares - chance, 0), chance)
 
 
-def mean_over(summary: KeySummary, measure: Callable[[Symmetric], float]) -> float:
+def mean_square(summary: KeySummary, w: np.ndarray) -> float:
+    """The mean of (w·φ)² over a class's rows."""
+    return float(_mean_over(summary, partial(Symmetric.form, vector=w)) + (summary.mean @ w) ** 2)
+
+
+def _mean_over(summary: KeySummary, measure: Callable[[Symmetric], float]) -> float:
     """Average a linear measure of the covariances of a class's two samples."""
     values = [measure(Symmetric(sample.covariance)) for sample in noise_samples(summary)]
     return float(np.average(values, weights=[sample.weight for sample in summary.samples]))

@@ -4,12 +4,11 @@ Moving every row by t rotates each (cos, sin) pair of the Fourier features by th
 are known exactly. Shifts are in spreads: each column's standard deviation within a class.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.kernel.class_misfit import mean_over, misfit_metric
+from osls_dask.maths.kernel.class_misfit import mean_square, misfit_metric
 from osls_dask.maths.kernel.least_squares import solve_shares
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.summaries.symmetric import Symmetric
@@ -52,10 +51,7 @@ def fit_shifted(problem: Problem) -> Shifted | None:
     angles = rates @ shifts
     shares, residual = _fit(factor.whiten(np.column_stack([_rotated(source.means, angles), problem.target.mean])))
     turned_back = _rotated(factor.weigh(residual)[:, None], -angles).T
-    squares = [
-        mean_over(one, partial(Symmetric.form, vector=w)) + (one.mean @ w) ** 2
-        for one, w in zip(source.classes, turned_back, strict=True)
-    ]
+    squares = [mean_square(one, w) for one, w in zip(source.classes, turned_back, strict=True)]
     return Shifted(float(np.average(squares, weights=shares + 1e-6)), float(1 - shares.sum()))
 
 

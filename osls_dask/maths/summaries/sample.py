@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from osls_dask.maths.summaries.counting import effective_rows
+
 
 class Sample(NamedTuple):
     """Standardised rows, and what each stands for."""
@@ -13,7 +15,7 @@ class Sample(NamedTuple):
 
     @property
     def effective_rows(self) -> float:
-        return float(1 / (self.parts @ self.parts))
+        return effective_rows(self.parts)
 
     def thinned(self, most: int) -> Self:
         """Keep at most so many rows, at even steps through the parts. To do so twice changes nothing."""
