@@ -10,7 +10,20 @@ from osls_dask.errors import InputError
 from osls_dask.version import __version__
 
 if TYPE_CHECKING:
-    from osls_dask.api import classify, compare, estimate, explain, fit, load, merge, mmd, summarize, validate
+    from osls_dask.api import (
+        audit,
+        classify,
+        compare,
+        estimate,
+        explain,
+        fit,
+        load,
+        merge,
+        mmd,
+        sample,
+        summarize,
+        validate,
+    )
     from osls_dask.estimator import Quantifier
     from osls_dask.model import Model
     from osls_dask.report.comparison import Comparison
@@ -29,6 +42,7 @@ __all__ = [
     "Summary",
     "Validation",
     "__version__",
+    "audit",
     "classify",
     "compare",
     "estimate",
@@ -37,6 +51,7 @@ __all__ = [
     "load",
     "merge",
     "mmd",
+    "sample",
     "summarize",
     "validate",
 ]
@@ -50,6 +65,7 @@ _HOMES = {
     "Result": "report.result",
     "Summary": "summary",
     "Validation": "report.validation",
+    "audit": "api",
     "classify": "api",
     "compare": "api",
     "estimate": "api",
@@ -58,6 +74,7 @@ _HOMES = {
     "load": "api",
     "merge": "api",
     "mmd": "api",
+    "sample": "api",
     "summarize": "api",
     "validate": "api",
 }

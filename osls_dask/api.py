@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from osls_dask.execution.runner import Runner
+from osls_dask.jobs import audit as audit_job
 from osls_dask.jobs import classify as classify_job
 from osls_dask.jobs import compare as compare_job
 from osls_dask.jobs import estimate as estimate_job
@@ -12,21 +13,31 @@ from osls_dask.jobs import explain as explain_job
 from osls_dask.jobs import fit as fit_job
 from osls_dask.jobs import merge as merge_job
 from osls_dask.jobs import mmd as mmd_job
+from osls_dask.jobs import sample as sample_job
 from osls_dask.jobs import summarize as summarize_job
 from osls_dask.jobs.steps.source import label_name
 from osls_dask.jobs.validate import job as validate_job
 from osls_dask.lake.readers.tables import with_tuples_as_names
 from osls_dask.lake.storage.location import PathLike
 from osls_dask.model import Model
-from osls_dask.options import ClassifyOptions, EstimateOptions, ExplainOptions, FitOptions, KernelOptions, TargetOptions
+from osls_dask.options import (
+    ClassifyOptions,
+    EstimateOptions,
+    ExplainOptions,
+    FitOptions,
+    KernelOptions,
+    SampleOptions,
+    TargetOptions,
+)
 from osls_dask.report.comparison import Comparison
-from osls_dask.report.explanation import Explanation
+from osls_dask.report.explanation import Explanation, as_frame
 from osls_dask.report.notebook import NotebookProgress, in_notebook
 from osls_dask.report.result import Result
 from osls_dask.report.validation import Validation
 from osls_dask.summary import Summary
 
 if TYPE_CHECKING:
+    import pandas as pd
     from distributed import Client
 
 ColumnName = str | int | tuple[str | int, ...]
@@ -194,6 +205,50 @@ def explain(model: Model | PathLike, target: Any, *, client: "Client | None" = N
     """
     options = with_tuples_as_names(options, target)
     return explain_job.explain(_runner(client), model, target, ExplainOptions.parse(options))
+
+
+def sample(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> "pd.DataFrame":
+    """Draw the target's rows that are most worth labelling. Fill in `label`, and pass the table to `audit`.
+
+    Parameters
+    ----------
+    model, target, client
+        As for `estimate`, but the target is rows.
+    **options
+        `rows` (200, for each group), `seed`, `keep`, `by`, `align`, `where`, `weight`, `decimal`, `covariance_rows`,
+        `max_missing`, `na_values`, `device`, `checkpoint` and `chunk_rows`, as for `osls sample`.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+    """
+    options = with_tuples_as_names(options, target)
+    return as_frame(sample_job.sample(_runner(client), model, target, SampleOptions.parse(options))).assign(label=None)
+
+
+def audit(
+    model: Model | PathLike, target: Any, labelled: Any, *, client: "Client | None" = None, **options: Any
+) -> Result:
+    """Correct the shares by a labelled sample of the target. The intervals then hold whatever has drifted.
+
+    Parameters
+    ----------
+    model, target, client
+        As for `estimate`, but the target is rows.
+    labelled
+        The table that `sample` gave, or its path, with `label` filled in; a simple random sample of the target, with
+        its features and `label`; or a list of several samples.
+    **options
+        Those of `estimate`. `where`, `weight` and `na_values` must be those that `sample` had.
+
+    Raises
+    ------
+    InputError
+        If the sample is of another target or was edited, or if the data or an option cannot be used.
+    """
+    options = with_tuples_as_names(options, target)
+    return audit_job.audit(_runner(client), model, target, labelled, EstimateOptions.parse(options))
 
 
 def compare(result: Result | Mapping[str, Any] | PathLike, between: ColumnName, baseline: object) -> Comparison:

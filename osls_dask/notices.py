@@ -273,8 +273,8 @@ def closed_set_contradicted(unknown: float | None) -> Notice:
 UNEXPLAINED_MISFIT = Notice(
     "unexplained-misfit",
     "The target differs from the known classes by more than chance, yet no clear unknown share was found. The "
-    "classes may have changed since the source was collected, or new rows may resemble a known class. Label a recent "
-    "sample, and add it to the source.",
+    "classes may have changed since the source was collected, or new rows may resemble a known class. To settle it, "
+    "label the rows that `osls sample` draws, and pass them to `osls audit`.",
 )
 
 
@@ -317,7 +317,7 @@ def could_go_unseen(visibility: float) -> Notice:
         "could-go-unseen",
         f"A new class could go unseen. If one of the known classes were new, only about {visibility:.0%} of it would "
         "be recognised as such. So a low unknown share does not show that nothing is new. Add columns that set the "
-        "classes apart, or label a sample of the target.",
+        "classes apart, or label the rows that `osls sample` draws and pass them to `osls audit`.",
     )
 
 
@@ -405,7 +405,7 @@ def drift_or_new(low: float, high: float, has_sketches: bool, has_batches: bool)
         "drift-or-new",
         "Part of the target may be known classes that have drifted, or may be new, and the data cannot say which. So "
         f"anything from {low:.1%} to {high:.1%} is unknown, and the share given is the more plausible one. To "
-        f"settle it, label some of the rows that `osls explain` lists.{further}",
+        f"settle it, label the rows that `osls sample` draws, and pass them to `osls audit`.{further}",
     )
 
 
@@ -442,7 +442,17 @@ def _first_few(findings: Sequence[str]) -> str:
     return named
 
 
-# Of explain and validate.
+# Of audit, explain and validate.
+
+
+def blank_labels(blank: int, rows: int) -> Notice:
+    """Some rows of a labelled sample have no label."""
+    return Notice(
+        "blank-labels",
+        f"{blank:,} of the {rows:,} sampled rows have no label. They may all be of any one class, and the intervals "
+        "allow for that. Label them to narrow the intervals.",
+    )
+
 
 NOTHING_UNKNOWN = Notice(
     "nothing-unknown",

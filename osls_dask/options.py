@@ -21,6 +21,7 @@ MAX_FEATURES = 8192
 MAX_CLASSES = 1000
 MAX_GROUPS = 100_000
 MAX_TOP = 100_000
+MAX_LABELLED = 200_000  # rows of a sample, in all of its groups
 MAX_INPUTS = 16_384  # numbers a row, counting each element of a list column
 MAX_NA_VALUES = 1000
 MAX_CONDITION = 100_000  # characters, which each worker parses in a few seconds
@@ -364,7 +365,7 @@ class TargetOptions(PassOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class AlignOptions(PassOptions):
-    """What `estimate` and `explain` share."""
+    """What `estimate`, `explain` and `sample` share."""
 
     align: str = option(
         "auto",
@@ -389,6 +390,23 @@ class ExplainOptions(AlignOptions, TargetOptions):
         super().__post_init__()
         self._column_names("keep", least=0)
         self._whole("top", 1, MAX_TOP)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleOptions(AlignOptions, TargetOptions):
+    """The options of `sample`."""
+
+    rows: int = option(200, "How many rows to label; with --by, of each group.", int)
+    seed: int = option(0, "Fixes the draw. A second sample of the same target needs another.", int)
+    keep: tuple[str, ...] | None = option(
+        None, "Columns or partition keys to show, in the place of the features.", str, NAME_LIST
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._whole("rows", 1, MAX_LABELLED)
+        self._whole("seed", 0, 2**63 - 1)
+        self._column_names("keep", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)

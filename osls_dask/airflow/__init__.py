@@ -11,23 +11,27 @@ except ImportError as error:
     ) from error
 
 from osls_dask.airflow.operators import (
+    AuditOperator,
     ClassifyOperator,
     CompareOperator,
     EstimateOperator,
     ExplainOperator,
     FitOperator,
     MergeOperator,
+    SampleOperator,
     SummarizeOperator,
     ValidateOperator,
 )
 
 __all__ = [
+    "AuditOperator",
     "ClassifyOperator",
     "CompareOperator",
     "EstimateOperator",
     "ExplainOperator",
     "FitOperator",
     "MergeOperator",
+    "SampleOperator",
     "SummarizeOperator",
     "ValidateOperator",
 ]

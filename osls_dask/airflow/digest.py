@@ -21,7 +21,7 @@ def digest(whole: Mapping[str, Any], alert_unknown: float | None) -> dict[str, A
         **_brief(worst),
         "warnings": sorted({warning["code"] for entry in estimates for warning in entry["warnings"]}),
         "alert": alert_message(alerts, alert_unknown) if alerts and alert_unknown is not None else None,
-    }
+    } | ({"audit": _brief_audit(worst["audit"])} if worst.get("audit") else {})
 
 
 def comparison_digest(whole: Mapping[str, Any], path: str) -> dict[str, Any]:
@@ -73,6 +73,11 @@ def _brief(entry: Mapping[str, Any]) -> dict[str, Any]:
         "unknown": entry["unknown"],
         "classes": [{**part, "label": _short(part["label"])} for part in largest],
     }
+
+
+def _brief_audit(audit: Mapping[str, Any]) -> dict[str, Any]:
+    new_classes = [{**part, "label": _short(part["label"])} for part in audit["new_classes"][:MOST_CLASSES]]
+    return {**audit, "new_classes": new_classes}
 
 
 def _short(value: object) -> object:

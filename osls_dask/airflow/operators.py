@@ -18,7 +18,7 @@ from osls_dask.airflow.process import Command
 from osls_dask.cli.flags import ClusterOptions
 from osls_dask.cli.output import ALERT
 from osls_dask.errors import InputError, listing
-from osls_dask.options import ClassifyOptions, EstimateOptions, ExplainOptions, FitOptions, TargetOptions
+from osls_dask.options import ClassifyOptions, EstimateOptions, ExplainOptions, FitOptions, SampleOptions, TargetOptions
 
 BAD_INPUT = 2
 ON_ALERT = ("fail", "warn")
@@ -63,6 +63,15 @@ class _CommandOperator(BaseOperator):
         if code not in (0, ALERT):
             raise RuntimeError(f"osls {name} ended with code {code}. {reason}")
         return printed
+
+    def _write_from_target(self, context: Context, command: str, output_name: str) -> str:
+        """Run a command that makes one file of `model` and `target`, and return that file's path."""
+        with _no_retry_on_bad_input(), tempfile.TemporaryDirectory(prefix="osls-") as scratch:
+            output = _absolute(arguments.path_text(output_name, getattr(self, output_name)))
+            paths = [arguments.path_text("model", self.model), arguments.data_argument("target", self.target, scratch)]
+            self._run(command, output, self._flags(), paths)
+        self._announce(context, output, {output_name: output})
+        return output
 
     def _flags(self) -> list[str]:
         return arguments.flags(arguments.option_values(self._stages, self.options))
@@ -121,12 +130,13 @@ class _EstimatingOperator(_CommandOperator):
         self.target = target
         self.on_alert = on_alert
 
-    def _estimate(self, context: Context, command: str, output_name: str) -> dict[str, Any]:
+    def _estimate(self, context: Context, command: str, output_name: str, *more_inputs: str) -> dict[str, Any]:
         with _no_retry_on_bad_input(), tempfile.TemporaryDirectory(prefix="osls-") as scratch:
             output = _absolute(arguments.path_text(output_name, getattr(self, output_name)))
             values = arguments.option_values(self._stages, self.options)
             flags = arguments.flags(arguments.with_roll_up_in_file(values, scratch))
             paths = [arguments.path_text("model", self.model), arguments.data_argument("target", self.target, scratch)]
+            paths += [arguments.data_argument(name, getattr(self, name), scratch) for name in more_inputs]
             # From what this try printed, never from the file, which another run may have written since.
             whole = json.loads(self._run(command, output, ["--format=json", *flags], paths))
         summary = {output_name: output, **digest(whole, values.get("alert_unknown"))}
@@ -187,6 +197,57 @@ class ClassifyOperator(_EstimatingOperator):
         return self._estimate(context, "classify", "folder")
 
 
+class AuditOperator(_EstimatingOperator):
+    """Run `osls audit` with the table or tables in `labelled`, write the file `result`, and return a digest of it.
+
+    It also takes all that `EstimateOperator` does.
+    """
+
+    template_fields: Sequence[str] = ("model", "target", "labelled", "result", "options", "env")
+    _stages = (EstimateOptions, arguments.AlertOptions, ClusterOptions)
+
+    @arguments.with_options(_stages)
+    def __init__(
+        self,
+        *,
+        model: Any,
+        target: Any,
+        labelled: Any,
+        result: Any,
+        on_alert: str = "fail",
+        env: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(model=model, target=target, on_alert=on_alert, env=env, **kwargs)
+        self.labelled = labelled
+        self.result = result
+        self._refuse_shared_output("target", "result")
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        return self._estimate(context, "audit", "result", "labelled")
+
+
+class SampleOperator(_CommandOperator):
+    """Run `osls sample`, write the CSV or Parquet file `table`, and return its path.
+
+    It also takes the command's options, the cluster's and `env`, as the other operators do.
+    """
+
+    template_fields: Sequence[str] = ("model", "target", "table", "options", "env")
+    _stages = (SampleOptions, ClusterOptions)
+
+    @arguments.with_options(_stages)
+    def __init__(self, *, model: Any, target: Any, table: Any, env: Any = None, **kwargs: Any) -> None:
+        super().__init__(env=env, **kwargs)
+        self.model = model
+        self.target = target
+        self.table = table
+        self._refuse_shared_output("target", "table")
+
+    def execute(self, context: Context) -> str:
+        return self._write_from_target(context, "sample", "table")
+
+
 class SummarizeOperator(_CommandOperator):
     """Run `osls summarize`, write the file `summary`, and return its path.
 
@@ -205,12 +266,7 @@ class SummarizeOperator(_CommandOperator):
         self._refuse_shared_output("target", "summary")
 
     def execute(self, context: Context) -> str:
-        with _no_retry_on_bad_input(), tempfile.TemporaryDirectory(prefix="osls-") as scratch:
-            summary = _absolute(arguments.path_text("summary", self.summary))
-            paths = [arguments.path_text("model", self.model), arguments.data_argument("target", self.target, scratch)]
-            self._run("summarize", summary, self._flags(), paths)
-        self._announce(context, summary, {"summary": summary})
-        return summary
+        return self._write_from_target(context, "summarize", "summary")
 
 
 class MergeOperator(_CommandOperator):

@@ -50,6 +50,23 @@ class Scorers(NamedTuple):
         _score_groups(rows, order, bounds, np.flatnonzero(np.diff(bounds)), layers, chances)
         return chances
 
+    def sums(self, chances: np.ndarray, groups: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """Add up (c + 1, n) chances, and each row's largest, by group and with any (n,) weights, into (g, c + 2)."""
+        sums = np.zeros((self.n_groups, self.n_chances + 1))
+        _add_by_group(chances, groups, np.ones(len(groups)) if weights is None else weights, sums)
+        return sums
+
+
+@compiled
+def _add_by_group(chances: np.ndarray, groups: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(groups)):
+        if groups[i] < len(sums):
+            largest = chances[0, i]
+            for k in range(len(chances)):
+                sums[groups[i], k] += weights[i] * chances[k, i]
+                largest = max(largest, chances[k, i])
+            sums[groups[i], -1] += weights[i] * largest
+
 
 def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
@@ -61,7 +78,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 def _order_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """List the rows group by group. Those of group g are from bounds[g] up to bounds[g + 1], and any others follow."""
     bounds = np.zeros(n_groups + 2, np.intp)
-    if groups.min() == groups.max():
+    if len(groups) and groups.min() == groups.max():
         bounds[min(groups[0], n_groups) + 1 :] = len(groups)
         return np.arange(len(groups), dtype=np.uint32), bounds[:-1]
     for group in groups:

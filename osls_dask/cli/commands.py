@@ -22,6 +22,7 @@ from osls_dask.options import (
     ExplainOptions,
     FitOptions,
     GenerateOptions,
+    SampleOptions,
     SourceRowsOptions,
     TargetOptions,
 )
@@ -278,6 +279,53 @@ def explain(
         explanation = explain(runner, model, expand_lists(*targets), options, outputs)
         write(explanation)
         print_report(explanation, style)
+
+
+@app.command()
+@with_flags
+def sample(
+    model: ModelFile,
+    targets: RowTargets,
+    *,
+    outputs: Annotated[list[str], output_flag("FILE", "The table to write: .csv or .parquet.")],
+    options: SampleOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Draw the rows that are most worth labelling, for `audit`."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.cli.console import say
+    from osls_dask.jobs.sample import sample
+    from osls_dask.report.files import SAMPLE_FORMATS, file_writer
+
+    write = file_writer(outputs, SAMPLE_FORMATS)
+    with cluster_runner(cluster, options.device) as runner:
+        table = sample(runner, model, expand_lists(*targets), options, outputs)
+        write(table)
+    say(f"Wrote {len(table):,} rows to {', '.join(outputs)}. Fill in the column label, and pass it to `osls audit`.")
+
+
+@app.command()
+@with_flags
+def audit(
+    model: ModelFile,
+    target: Target,
+    labelled: Annotated[
+        list[str], typer.Argument(metavar="LABELLED...", help="Tables from `osls sample`, with label filled in.")
+    ],
+    *,
+    style: Format = ResultFormat.table,
+    outputs: Outputs = [],
+    alert: Alert = None,
+    options: EstimateOptions,
+    cluster: ClusterOptions,
+) -> None:
+    """Correct the shares by a labelled sample of the target, whatever has drifted."""
+    from osls_dask.cli.cluster import cluster_runner
+    from osls_dask.jobs.audit import audit
+
+    delivery = Delivery(style, outputs, alert, options.closed_set)
+    with cluster_runner(cluster, options.device) as runner:
+        delivery.deliver(audit(runner, model, expand_lists(target), expand_lists(*labelled), options, outputs))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """A source or a target, whatever it was given as: its pieces, its schemas and its identity."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -91,6 +92,19 @@ class Dataset:
     def locate(self, numbers: np.ndarray) -> tuple[list[str | None], np.ndarray]:
         """For each row number: its file and its place in that, or None and its place in the table."""
         return [self.pieces[index].uri for index in self.pieces_of(numbers).tolist()], self.places.in_files(numbers)
+
+    def numbers_of(self, files: Sequence[str | None], places: np.ndarray) -> np.ndarray:
+        """The inverse of `locate`, with -1 for a row that no piece holds."""
+        indices = defaultdict(list)
+        for index, file in enumerate(files):
+            indices[file].append(index)
+        numbers = np.full(len(places), -1)
+        starts = self.places.in_files(np.array([piece.first_row for piece in self.pieces]))
+        for piece, start in zip(self.pieces, starts.tolist(), strict=True):
+            listed = np.array(indices[piece.uri], int)
+            inside = listed[(start <= places[listed]) & (places[listed] < start + piece.rows)]
+            numbers[inside] = places[inside] - start + piece.first_row
+        return numbers
 
     def unweighted(self) -> "Dataset":
         """The same data without its weights, in which the rows that weigh nothing are selected too."""

@@ -1,6 +1,6 @@
 """Give each row of a task its chances, by the scorer of its group. Passes build on `scored_batches`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -43,14 +43,22 @@ class Scored(NamedTuple):
 
 def scored_batches(scoring: Scoring, chunk: Chunk) -> Iterator[Scored]:
     """Read a chunk, whose pass wants what `Scoring.wanted` says."""
+    return map(batch_scorer(scoring, chunk.wanted.batch_rows), chunk.batches())
+
+
+def batch_scorer(scoring: Scoring, most_rows: int) -> Callable[[Batch], Scored]:
+    """Make a function that scores one batch after another, in the same buffer."""
     encoder = Encoder(scoring.encoding)
-    inputs = np.empty((scoring.encoding.layout.n_inputs, chunk.wanted.batch_rows + PADDING), np.float32)
+    inputs = np.empty((scoring.encoding.layout.n_inputs, most_rows + PADDING), np.float32)
     n_groups = len(scoring.groups)
-    for batch in chunk.batches():
+
+    def score(batch: Batch) -> Scored:
         groups = batch.key_numbers(scoring.number_of_group)
-        missing = encoder.encode(batch.values, groups < n_groups, inputs, batch.origin)
-        groups[missing.rows] = n_groups
+        if batch.rows:
+            groups[encoder.encode(batch.values, groups < n_groups, inputs, batch.origin).rows] = n_groups
         chances = scoring.scorers.chances(inputs, groups)
         if scoring.closed_set:
             chances[-1] *= 0  # the kernel's least chance is not quite 0
-        yield Scored(batch, inputs[:, : batch.rows], groups < n_groups, groups, chances)
+        return Scored(batch, inputs[:, : batch.rows], groups < n_groups, groups, chances)
+
+    return score

@@ -15,8 +15,7 @@ BATCH_ROWS = 32_768  # few, since a kept column may hold anything, such as whole
 def fetch_rows(
     executor: Executor, data: Dataset, numbers: np.ndarray, columns: tuple[Column, ...], keep: tuple[str, ...]
 ) -> Rows:
-    """The rows with these sorted numbers, from data that keeps its order."""
-    assert data.keeps_order
+    """The rows with these sorted numbers. Unless the data keeps its order, they may be others in each pass."""
     fetching = RowPass(
         name="fetch-rows",
         title="Fetching the rows",

@@ -38,6 +38,7 @@ class Entry:
     group: dict[str, GroupValue] = field(default_factory=dict)
     rolled_up: RolledUp | None = None
     rows_unread: int = 0  # that `tolerance` spared
+    audit: dict[str, Any] | None = None  # only if labels gave the shares
     picture: Picture | None = None  # only for a report
 
     @property

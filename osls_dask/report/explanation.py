@@ -20,6 +20,17 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
+def as_frame(rows: pa.Table) -> "pd.DataFrame":
+    """Convert rows with kept columns. With a null among them, integers would become floats, and a long id change."""
+    import pandas as pd
+
+    frame = rows.to_pandas()
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if pa.types.is_integer(column.type) and column.null_count:
+            frame[name] = column.to_pandas(types_mapper=pd.ArrowDtype)
+    return frame
+
+
 class Explanation:
     """What `explain` returns."""
 
@@ -41,12 +52,7 @@ class Explanation:
 
     def to_frame(self) -> "pd.DataFrame":
         """The rows, by falling score: `file`, `row`, `score`, `nearest_class`, any kept, and `unknown_cluster`."""
-        import pandas as pd
-
-        # With a null among them, integers would become floats, and a long id would change.
-        with_nulls = {one.type for one in self._rows.columns[:-1] if pa.types.is_integer(one.type) and one.null_count}
-        frame = self._rows.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if kind in with_nulls else None)
-        return frame.astype({"unknown_cluster": "Int64"})
+        return as_frame(self._rows).astype({"unknown_cluster": "Int64"})
 
     def to_dict(self) -> dict[str, Any]:
         """All but the rows: the clusters, the columns that set the rows apart, the unknown share, and warnings."""

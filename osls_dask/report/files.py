@@ -1,5 +1,6 @@
 """A result or a report as the bytes of a JSON, CSV, Parquet or HTML file."""
 
+import codecs
 import csv
 import io
 import json
@@ -7,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from osls_dask.errors import InputError
@@ -53,6 +55,20 @@ def as_html(result: Result) -> bytes:
     return result_page(result.to_dict(), result._origins, [entry.picture for entry in result._entries]).encode()
 
 
+def _table_as_parquet(table: pa.Table) -> bytes:
+    sink = io.BytesIO()
+    pq.write_table(table, sink)
+    return sink.getvalue()
+
+
+def _sample_as_csv(table: pa.Table) -> bytes:
+    """A vector is written as [0.1, 0.2]. Without a byte order mark, Excel would garble any letter beyond ASCII."""
+    import pandas as pd
+
+    content = _csv(pd.DataFrame(table.to_pydict(), dtype=object).map(_inert, na_action="ignore").rename(columns=_inert))
+    return content if content.isascii() else codecs.BOM_UTF8 + content
+
+
 def _cells(result: Result | Comparison) -> "pd.DataFrame":
     return result.to_frame().astype(object).map(_inert, na_action="ignore")
 
@@ -81,9 +97,7 @@ def _comparison_as_html(comparison: Comparison) -> bytes:
 
 
 def _explanation_as_parquet(explanation: Explanation) -> bytes:
-    sink = io.BytesIO()
-    pq.write_table(explanation._rows, sink)
-    return sink.getvalue()
+    return _table_as_parquet(explanation._rows)
 
 
 def _explanation_as_html(explanation: Explanation) -> bytes:
@@ -99,6 +113,7 @@ def _explanation_as_html(explanation: Explanation) -> bytes:
 Formats = Mapping[str, Callable[[Any], bytes]]  # by the ending of a file's name
 RESULT_FORMATS: Formats = {"json": as_json, "csv": as_csv, "parquet": as_parquet, "html": as_html}
 COMPARISON_FORMATS: Formats = {"json": as_json, "csv": as_csv, "parquet": as_parquet, "html": _comparison_as_html}
+SAMPLE_FORMATS: Formats = {"csv": _sample_as_csv, "parquet": _table_as_parquet}
 VALIDATION_FORMATS: Formats = {"json": as_json, "html": _validation_as_html}
 EXPLANATION_FORMATS: Formats = {"parquet": _explanation_as_parquet, "json": as_json, "html": _explanation_as_html}
 

@@ -52,12 +52,15 @@ class RolledUp(NamedTuple):
     def added_to(self, estimate: dict[str, Any]) -> dict[str, Any]:
         """The JSON of an estimate, with `parents`, and with `of_parent` in each class that has one."""
         classes = [
-            part if place == NO_PARENT else {**part, "of_parent": _part(figures)}
+            part if place == NO_PARENT else {**part, "of_parent": part_of(figures)}
             for part, place, figures in zip(estimate["classes"], self.parents.places, self.of_parent, strict=True)
         ]
-        parents = [{"label": label, **_part(row)} for label, row in zip(self.parents.labels, self.figures, strict=True)]
+        parents = [
+            {"label": label, **part_of(row)} for label, row in zip(self.parents.labels, self.figures, strict=True)
+        ]
         return {**estimate, "classes": classes, "parents": parents}
 
 
-def _part(figures: np.ndarray) -> dict[str, float | None]:
+def part_of(figures: np.ndarray) -> dict[str, float | None]:
+    """Name a share and the two ends of its interval, as the JSON does."""
     return dict(zip(("share", "low", "high"), [None] * 3 if np.isnan(figures[0]) else figures.tolist(), strict=True))

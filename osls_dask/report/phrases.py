@@ -139,7 +139,7 @@ def changes_line(estimates: Sequence[Estimate]) -> str:
             found.append(f"{text} in {count:,} of the groups" if len(estimates) > 1 else text)
     line = f"Against the source: {'; '.join(found) or 'no clear change'}."
     probabilities = (estimates[0]["changes"] or {}).get("probabilities") if len(estimates) == 1 else None
-    if not probabilities or probabilities["unchanged"] == 1:
+    if not probabilities or "audit" in estimates[0] or probabilities["unchanged"] == 1:
         return line
     return line + PROBABILITIES.format(**probabilities)
 

@@ -83,6 +83,10 @@ class Result:
             result._settings = {**self._settings, "alert_unknown": share}
         return result
 
+    def _with_audit(self, entries: Sequence[Entry]) -> Self:
+        """The result of the same target, with the entries that labels gave."""
+        return type(self)(self._labels, entries, {**self._settings, "audit": True}, self._origins)
+
     def _entry_dict(self, entry: Entry) -> dict[str, Any]:
         figures = zip(entry.shares.tolist(), entry.low.tolist(), entry.high.tolist(), strict=True)
         *known, unknown = (
@@ -99,6 +103,8 @@ class Result:
             "diagnostics": {name: _strict(value) for name, value in copy.deepcopy(entry.diagnostics).items()},
             "warnings": [warning.to_dict() for warning in entry.warnings],
         }
+        if self._settings.get("audit"):
+            whole["audit"] = copy.deepcopy(entry.audit)
         return entry.rolled_up.added_to(whole) if entry.rolled_up else whole
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from osls_dask.report import contents, phrases
+from osls_dask.report.audit_tables import audit_sections
 from osls_dask.report.parent_tables import parents_table
 from osls_dask.report.phrases import Estimate, Section, interval, percent
 
@@ -44,16 +45,18 @@ def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = Non
     parents: list[RenderableType] = (
         [_filled_table(parents_table(result, estimates)), Text()] if "parents" in estimates[0] else []
     )
+    if audit := audit_sections(result):
+        return Group(plain(phrases.heading(result)), Text(), table, Text(), *parents, sections_view(audit, *estimates))
     changes = map(plain, [phrases.changes_line(estimates), *phrases.level_lines(estimates)])
     return Group(plain(phrases.heading(result)), Text(), table, Text(), *parents, *changes, *warning_views(estimates))
 
 
-def sections_view(sections: Sequence[Section], report: Mapping[str, Any]) -> RenderableType:
-    """The sections of a validation or an explanation, and then its warnings."""
+def sections_view(sections: Sequence[Section], *reports: Mapping[str, Any]) -> RenderableType:
+    """Some sections, and then the warnings of the reports or the estimates that they are about."""
     views: list[RenderableType] = []
     for title, text, table in sections:
         views += [plain(title, "bold"), plain(text), Text(), _filled_table(table), Text()]
-    return Group(*views, *warning_views([report]))
+    return Group(*views, *warning_views(reports))
 
 
 def file_view(description: Mapping[str, Any]) -> RenderableType:

@@ -103,7 +103,7 @@ def _check_alike(one: Named, other: Named) -> None:
             else "Summarize both with the same model"
         )
         raise InputError(f"{one.name} and {other.name} have different feature maps, so they do not add up. {remedy}.")
-    if a.records[0].is_weighted != b.records[0].is_weighted:
+    if isinstance(a, SummaryContents) and a.records[0].is_weighted != b.records[0].is_weighted:
         raise InputError(
             f"Only one of {one.name} and {other.name} has weighted rows, so their sizes cannot be compared. Make both "
             "with a weight (--weight), which may be a column of ones."
@@ -125,6 +125,8 @@ def _add(a: Contents, b: Contents) -> Contents:
     assert isinstance(a, ModelContents)
     assert isinstance(b, ModelContents)
     b = _spelt_as(b, a.labels)
+    if a.records[0].is_weighted != b.records[0].is_weighted:
+        a, b = map(_in_rows, (a, b))
     check_labels([*a.labels, *b.labels], a.label)
     records = [*a.records, *b.records]
     if is_pooled(a.summaries) or is_pooled(b.summaries):
@@ -139,6 +141,18 @@ def _add(a: Contents, b: Contents) -> Contents:
     return replace(
         a, classes=classes, sketch=sketch, held_out_unknown=held_out, rows_unlabelled=rows_unlabelled, settings=settings
     )
+
+
+def _in_rows(model: ModelContents) -> ModelContents:
+    """Scale any weights to the equal rows that they are worth, so that they compare with rows that have none."""
+    if not model.records[0].is_weighted:
+        return model
+    factor = sum(summary.count for summary in model.summaries) / sum(summary.mass for summary in model.summaries)
+    classes = {
+        label: replace(record, summary=summary.in_rows(factor), dropped_weight=0.0)
+        for (label, record), summary in zip(model.classes.items(), model.summaries, strict=True)
+    }
+    return replace(model, classes=classes)
 
 
 def _spelt_as(model: ModelContents, labels: Sequence[Label]) -> ModelContents:

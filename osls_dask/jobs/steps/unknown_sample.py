@@ -14,6 +14,7 @@ from osls_dask.lake.batch import Rows
 from osls_dask.lake.encoding.column import count_values
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.maths.chances.matching import LEEWAY
+from osls_dask.maths.summaries.clusters import members_of
 from osls_dask.maths.unknown.examples import choose_examples
 from osls_dask.maths.unknown.shares import Whole, cluster_shares
 from osls_dask.options import EstimateOptions
@@ -130,8 +131,7 @@ class UnknownSample:
         masses, unknown = self.totals
         whole = Whole(unknown.sum() / masses.sum(), *np.average(ends, axis=0, weights=masses))
         overall = self._shares(whole, np.arange(len(self.masses)), EstimateOptions.confidence)
-        order = np.argsort(self.placed.scored.groups, kind="stable")
-        members = np.split(order, np.searchsorted(self.placed.scored.groups[order], np.arange(1, len(entries))))
+        members = members_of(self.placed.scored.groups, len(entries))
         of_entry = {
             entry: self._shares(Whole(unknown[index] / masses[index], *ends[index]), inside, EstimateOptions.confidence)
             for index, (entry, inside) in enumerate(zip(entries, members, strict=True))

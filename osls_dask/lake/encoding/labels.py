@@ -107,10 +107,11 @@ def find_odd_labels(labels: Sequence[Label]) -> list[Label]:
     if others and min(others) >= 0 and max(others) >= 2:
         odd_codes.add(-1)
     odd_texts = set(map(str, odd_codes))
-    return [label for label in labels if str(label) in odd_texts or _says_unlabelled(label)]
+    return [label for label in labels if str(label) in odd_texts or says_unlabelled(label)]
 
 
-def _says_unlabelled(label: Label) -> bool:
+def says_unlabelled(label: Label) -> bool:
+    """Whether it is one of the words that people write for "no label"."""
     return isinstance(label, str) and re.sub(r"[\s_/<>().-]", "", label.lower()) in UNLABELLED_WORDS
 
 

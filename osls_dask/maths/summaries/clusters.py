@@ -107,3 +107,9 @@ def _dissolve_small(rows: np.ndarray, centres: np.ndarray, members: np.ndarray, 
         staying = np.flatnonzero(sizes)
         homeless = sizes[members] == 0
         members[homeless] = staying[nearest_centres(rows[homeless], centres[staying])]
+
+
+def members_of(numbers: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each number from 0 up to `count`, the sorted indices at which it stands among (n,) numbers."""
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.searchsorted(numbers[order], np.arange(1, count)))

@@ -125,6 +125,12 @@ class KeySummary:
         a, b = (sample.expanded() for sample in self.samples)
         return replace(self, samples=(a, b))
 
+    def in_rows(self, factor: float) -> Self:
+        """Multiply the weights by a factor that turns them into rows."""
+        a, b = (sample.scaled(factor) for sample in self.samples)
+        sketch = self.sketch and replace(self.sketch, weights=factor * self.sketch.weights)
+        return replace(self, samples=(a, b), sketch=sketch, weighted=Weighted(self.rows, factor * self.mass, False))
+
     def with_constant(self) -> Self:
         """Add one more feature, which is always 1."""
         a, b = (sample.with_constant() for sample in self.samples)

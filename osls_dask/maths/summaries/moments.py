@@ -72,6 +72,10 @@ class Moments:
         covariance = self.covariance[pack(np.outer(kept, kept))]
         return replace(self, mean=self.mean[kept], stored=covariance, noise=self.noise and self.noise.select(kept))
 
+    def scaled(self, factor: float) -> Self:
+        """Multiply the rows' weights by a factor."""
+        return replace(self, mass=factor * self.weight, noise=self.noise and self.noise.scaled(factor**2))
+
     def with_constant(self) -> Self:
         """Add one more feature, which is always 1."""
         covariance = np.pad(unpack(self.covariance, len(self.mean)), (0, 1))
