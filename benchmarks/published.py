@@ -7,25 +7,25 @@ The talk gives neither its generator nor its error measure, so these are ours. F
 or 2 (nearby) deviations from the nearest class. The error is 100 ‖α̂ − α‖₂ over the known classes.
 
 Each published method gets, in each column of a table, the bandwidth and ridge that turn out best there. The default
-gets no such help. A ridge is not an option of the product, so this script solves from the summaries itself.
+gets no such help.
 """
 
 import argparse
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import osls_dask as osls
-from osls_dask.lake.readers.arrays import matrix_table
-from osls_dask.maths.kernel.equations import Equations
-from osls_dask.maths.kernel.problem import Problem
-from osls_dask.maths.kernel.published import project_identity, project_plug_in
-from osls_dask.maths.kernel.source import PreparedSource
 
 CLASSES, SOURCE_ROWS, TARGET_ROWS = 5, 2000, 10_000
 DIMENSIONS, UNKNOWN, DISTANCES = (2, 5, 10), (0.2, 0.5, 0.7), {"distant": 10, "nearby": 2}
-BANDWIDTHS, RIDGES = (0.125, 0.25, 0.5, 1, 2), (0.1, 1, 30, 1000, 30_000)  # times √d, and times the product's own ridge
+BANDWIDTHS, RIDGES = (0.125, 0.25, 0.5, 1, 2), (0.01, 0.1, 1, 30, 1000)  # times √d, and times the automatic ridge
 TALK = {"Classifier": ("Classifier", "identity"), "KME": ("KME", "identity"), "VA-KME": ("KME", "optimal")}
 
 
@@ -58,20 +58,12 @@ def embeddings(d: int) -> Iterator[tuple[str, float, dict[str, object]]]:
 
 def published(model: osls.Model, rows: np.ndarray, closed_set: bool) -> Iterator[tuple[str, float, np.ndarray]]:
     """The shares for each weighting and ridge."""
-    contents, summary = model._contents, osls.summarize(model, matrix_table(rows))._contents.groups[()].summary
-    source = PreparedSource.of(contents.summaries, contents.feature_map, contents.spread, closed_set)
-    problem = Problem.pose(source, summary)
-    yield "identity", 0, project_identity(problem, closed_set).shares
-    own_ridge = problem.ridge
+    solve = partial(osls.solve, model.means, model.covariances, model.embed(rows).mean(axis=0), closed_set=closed_set)
+    plain = solve("identity")
+    yield "identity", 0, plain.shares
     for multiple in RIDGES:
-        problem.padding = multiple * own_ridge
-        at_even_shares = Equations.at_shares(problem, source.even_shares)
         for weighting in ("optimal", "whitened") if closed_set else ("optimal",):
-            yield (
-                weighting,
-                multiple,
-                project_plug_in(problem, at_even_shares, closed_set, weighting == "optimal").shares,
-            )
+            yield weighting, multiple, solve(weighting, ridge=multiple * plain.ridge).shares
 
 
 def errors(world: World, seed: int) -> Iterator[tuple[object, ...]]:
@@ -87,6 +79,11 @@ def errors(world: World, seed: int) -> Iterator[tuple[object, ...]]:
                 yield world.d, table, unknown, name, weighting, bandwidth, ridge, 100 * np.linalg.norm(shares - truth)
 
 
+def measure(case: tuple[int, int]) -> list[tuple[object, ...]]:
+    with threadpool_limits(1):
+        return list(errors(World(*case), case[1]))
+
+
 def at_its_best(records: pd.DataFrame) -> pd.DataFrame:
     """For each method and dimension, the records of the bandwidth and ridge with the least mean error."""
     method = ["d", "embedding", "weighting"]
@@ -96,7 +93,8 @@ def at_its_best(records: pd.DataFrame) -> pd.DataFrame:
 
 def main(worlds: int) -> None:
     names = ["d", "table", "unknown", "embedding", "weighting", "bandwidth", "ridge", "error"]
-    found = (record for d in DIMENSIONS for seed in range(worlds) for record in errors(World(d, seed), seed))
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        found = [record for part in pool.map(measure, product(DIMENSIONS, range(worlds))) for record in part]
     records = pd.DataFrame(found, columns=names)
     methods = {pair: name for name, pair in (TALK | {"Default": ("Default", "robust")}).items()}
     for table in DISTANCES:
@@ -106,6 +104,10 @@ def main(worlds: int) -> None:
         print("Mean over the table:", best.groupby("method").error.mean().round(2).to_dict())
         print(best.groupby(["method", "d"])[["bandwidth", "ridge"]].first().loc[["KME", "VA-KME"]].T, end="\n\n")
     best = at_its_best(records[records.table == "closed"])
+    kme = records[(records.embedding == "KME") & (records.weighting == "optimal") & (records.bandwidth == 0.5)]
+    print(
+        "VA-KME by its ridge, at a bandwidth of √d / 2", kme.pivot_table("error", "table", "ridge").round(2), sep="\n"
+    )
     print("Closed set, in 5 and 10 dimensions", best.pivot_table("error", "embedding", "weighting").round(2), sep="\n")
 
 

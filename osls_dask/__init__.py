@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         merge,
         mmd,
         sample,
+        solve,
         summarize,
         validate,
     )
@@ -52,6 +53,7 @@ __all__ = [
     "merge",
     "mmd",
     "sample",
+    "solve",
     "summarize",
     "validate",
 ]
@@ -75,6 +77,7 @@ _HOMES = {
     "merge": "api",
     "mmd": "api",
     "sample": "api",
+    "solve": "api",
     "summarize": "api",
     "validate": "api",
 }

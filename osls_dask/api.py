@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from scipy.optimize import OptimizeResult
+
 from osls_dask.execution.runner import Runner
 from osls_dask.jobs import audit as audit_job
 from osls_dask.jobs import classify as classify_job
@@ -14,6 +16,7 @@ from osls_dask.jobs import fit as fit_job
 from osls_dask.jobs import merge as merge_job
 from osls_dask.jobs import mmd as mmd_job
 from osls_dask.jobs import sample as sample_job
+from osls_dask.jobs import solve as solve_job
 from osls_dask.jobs import summarize as summarize_job
 from osls_dask.jobs.steps.source import label_name
 from osls_dask.jobs.validate import job as validate_job
@@ -85,11 +88,11 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
     client
         Where to run. By default the current Dask client, or else threads in this process.
     **options
-        `by`, `weighting`, `closed_set`, `align`, `confidence`, `where`, `weight`, `decimal`, `covariance_rows`,
-        `max_missing`, `na_values`, `device`, `checkpoint` and `chunk_rows`, as for `osls estimate`. `by` also takes
-        hour(COL), day(COL), week(COL), month(COL) and file(). `roll_up` is {parent: [labels]}, or the path of that as
-        JSON or as CSV with the columns label and parent. With `tolerance`, only a sample of the rows is used, if the
-        rest would move no share by more than that.
+        `by`, `weighting`, `published`, `ridge`, `closed_set`, `align`, `confidence`, `where`, `weight`, `decimal`,
+        `covariance_rows`, `max_missing`, `na_values`, `device`, `checkpoint` and `chunk_rows`, as for `osls estimate`.
+        `by` also takes hour(COL), day(COL), week(COL), month(COL) and file(). `roll_up` is {parent: [labels]}, or the
+        path of that as JSON or as CSV with the columns label and parent. With `tolerance`, only a sample of the rows
+        is used, if the rest would move no share by more than that.
 
     Raises
     ------
@@ -295,6 +298,39 @@ def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> fl
     """
     options = with_tuples_as_names(options, a)
     return mmd_job.mmd(_runner(client), a, b, KernelOptions.parse({"n_features": 4096, **options}))
+
+
+def solve(
+    means: Any,
+    covariances: Any,
+    target_mean: Any,
+    weighting: str = "optimal",
+    ridge: float | None = None,
+    closed_set: bool = False,
+) -> OptimizeResult:
+    """Run the published estimator on plain arrays, such as a `Model`'s `means` and `covariances`.
+
+    Parameters
+    ----------
+    means, covariances, target_mean
+        The classes' (c, D) means and (c, D, D) covariances of some features, and the target's (D,) mean of them.
+    weighting
+        "optimal", "whitened" or "identity".
+    ridge
+        The λ of Σ_α + λ I. By default, the classes' mean variance of a feature.
+    closed_set
+        Whether the shares must sum to 1.
+
+    Returns
+    -------
+    `shares` (c,), `unknown`, `M`, `criterion`, `delta_min` and `ridge`, as attributes and as keys.
+
+    Raises
+    ------
+    InputError
+        If the arrays or an option cannot be used.
+    """
+    return solve_job.solve(means, covariances, target_mean, weighting, ridge, closed_set)
 
 
 def load(path: PathLike) -> Any:

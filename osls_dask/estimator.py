@@ -87,6 +87,8 @@ class Quantifier(BaseEstimator):
         chunk_rows: int | None = FitOptions.chunk_rows,
         by: str | Sequence[str] | None = EstimateOptions.by,
         weighting: str = EstimateOptions.weighting,
+        published: bool = EstimateOptions.published,
+        ridge: float | None = EstimateOptions.ridge,
         closed_set: bool = EstimateOptions.closed_set,
         align: str = EstimateOptions.align,
         confidence: float = EstimateOptions.confidence,
@@ -120,6 +122,8 @@ class Quantifier(BaseEstimator):
         self.chunk_rows = chunk_rows
         self.by = by
         self.weighting = weighting
+        self.published = published
+        self.ridge = ridge
         self.closed_set = closed_set
         self.align = align
         self.confidence = confidence
@@ -141,7 +145,9 @@ class Quantifier(BaseEstimator):
         """Summarize each class. X is (n_rows, n_columns); y is (n_rows,), of text, whole numbers or booleans."""
         params = with_tuples_as_names(self.get_params(), X)
         options = SourceRowsOptions.pick(params).applied_to(FitOptions.pick(params, self._given))
-        not_features = EstimateOptions.pick(params).other_names  # a misspelt option should not wait for the fit to end
+        not_features = EstimateOptions.pick(
+            params, self._given
+        ).other_names  # so a bad option does not wait for the fit
         source = labelled_source(X, y, options)
         self.model_ = fit(Runner.on(None), source.data, source.label, options, not_features)
         warn_of(self.model_)
@@ -184,7 +190,7 @@ class Quantifier(BaseEstimator):
         self, job: Callable[[Runner, Model, object, EstimateOptions], Found], X: Any, params: Mapping[str, Any]
     ) -> Found:
         check_is_fitted(self)
-        options = EstimateOptions.pick(with_tuples_as_names(params, X))
+        options = EstimateOptions.pick(with_tuples_as_names(params, X), self._given)
         target = unlabelled_target(X, self.model_._contents.columns, self._names)
         # It shows no progress, as a search makes thousands of calls.
         return job(Runner.on(None), self.model_, target, options)

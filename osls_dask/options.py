@@ -419,6 +419,12 @@ class EstimateOptions(AlignOptions, TargetOptions):
         str,
         "|".join(WEIGHTINGS),
     )
+    published: bool = option(
+        False, "Exactly the published estimator: no cross-fitting, no allowance for drift, and plain intervals.", bool
+    )
+    ridge: float | None = option(
+        None, "What is added to the covariance's diagonal. By default, chosen from the data.", float
+    )
     closed_set: bool = option(False, "Assume that nothing is unknown, so that the classes' shares sum to 1.", bool)
     confidence: float = option(0.95, "The confidence level of the intervals.", float)
     roll_up: RollUp | str | None = option(  # noqa: RUF009
@@ -430,9 +436,26 @@ class EstimateOptions(AlignOptions, TargetOptions):
         float,
     )
 
+    @classmethod
+    def pick(cls, values: Mapping[str, Any], given: Iterable[str] | None = None) -> Self:
+        """With `published`, the weighting is `optimal` unless the user named another."""
+        given = list(values if given is None else given)
+        if values.get("published") and "weighting" not in given and values.get("weighting", "robust") == "robust":
+            values = {**values, "weighting": "optimal"}
+        return super().pick(values, given)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._choice("weighting", WEIGHTINGS)
+        self._choice("published", (False, True))
+        if self.published:
+            if self.weighting == "robust":
+                raise self._refuse("weighting", f"one of {listing(WEIGHTINGS[1:])} with published (--published)")
+            if self.align == "on":
+                raise self._refuse("align", "'off' with published (--published), which allows for no drift")
+            self._store("align", "off")
+        if self.ridge is not None:
+            self._real("ridge", 0, 1e12)
         if self.tolerance is not None:
             self._real("tolerance", 1e-6, 0.5)
         self._choice("closed_set", (False, True))

@@ -33,11 +33,11 @@ class Evidence:
     visibility: float  # the mean part of a class that would be seen as new
     n_features: int
     has_kernel: bool  # without one, no unknown share can be seen
-    sure_unknown: float | None  # the open set's unknown share, if it is surely above 0; even in a closed-set solve
-    weighting_gap: float | None  # a published weighting's largest distance from robust, if chance cannot explain it
-    drift_or_new: bool  # whether part of the target may be known classes that drifted, or may be new
-    lacks_rows: bool  # whether the classes may have drifted, and the files do not let the classifier run
-    has_batches: bool  # whether drift was learnt from named batches
+    sure_unknown: float | None = None  # the open set's unknown share, if surely above 0; even in the closed set
+    weighting_gap: float | None = None  # a published weighting's largest distance from robust, if beyond chance
+    drift_or_new: bool = False  # whether part of the target may be known classes that drifted, or may be new
+    lacks_rows: bool = False  # whether the classes may have drifted, and the files do not let the classifier run
+    has_batches: bool = False  # whether drift was learnt from named batches
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,11 @@
 """From the fits of a target to its solution: mix the hypotheses, and say what has changed."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
-from osls_dask.maths import gate
+from osls_dask.maths import gate, published
 from osls_dask.maths.drift.changes import Changes, clear_shifts, find_rescaled_columns, has_mix_changed
 from osls_dask.maths.drift.lone_columns import find_label_codes, find_lone_misfit
 from osls_dask.maths.drift.odd_columns import find_odd_columns
@@ -11,10 +13,13 @@ from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.fits import Fits
 from osls_dask.maths.kernel.confusion import Confusion
-from osls_dask.maths.kernel.diagnostics import UNMEASURED
-from osls_dask.maths.kernel.misfit import MISFIT_LEVEL
+from osls_dask.maths.kernel.diagnostics import UNMEASURED, diagnose
+from osls_dask.maths.kernel.misfit import MISFIT_LEVEL, measure_misfit
 from osls_dask.maths.kernel.problem import FEW_ROWS, Problem
+from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Evidence, Solution, Status
+from osls_dask.maths.summaries.folds import noise_of_means
+from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.options import EstimateOptions
 
 SURE = 1 - MISFIT_LEVEL  # the findings keep this confidence, whatever that of the user's intervals is
@@ -26,6 +31,8 @@ Estimates = dict[Hypothesis, Estimate]
 
 def solve(fits: Fits, options: EstimateOptions) -> Solution:
     """The open set's robust estimate decides what is new, whatever is reported."""
+    if options.published:
+        return _as_published(Problem.pose(fits.estimators.source, fits.target.summary), options)
     probabilities = fits.probabilities(options.align)
     estimates = {hypothesis: fits.estimate(hypothesis, closed_set=False) for hypothesis in probabilities}
     open_set = _mixture(fits, estimates, probabilities)
@@ -74,6 +81,44 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
             "weight_neighbours": (1 - drifted) * fits.unchanged.neighbours_weight,
         },
         mixups=_mixups(fits, drifted) if options.roll_up else None,
+    )
+
+
+def _as_published(problem: Problem, options: EstimateOptions) -> Solution:
+    """Every figure comes from published.py, and the intervals are the delta method's."""
+    source, target = problem.source, problem.target
+    fit = published.solve_published(
+        source.means, source.mix_covariances, target.mean, options.weighting, options.ridge, options.closed_set
+    )
+    response = published.sensitivity(fit.m @ source.means, options.closed_set) @ fit.m
+    of_target, of_source = (
+        response @ np.asarray(noise_of_means(summaries, weights)) @ response.T
+        for summaries, weights in (([target], np.ones(1)), (source.classes, fit.shares))
+    )
+    estimate = Estimate.unbiased(np.append(fit.shares, fit.unknown), of_target + of_source)
+    interval, sure = estimate.interval(options.confidence), estimate.interval(SURE)
+    misfit = measure_misfit(problem, fit.shares)
+    is_new = bool(sure.low[-1] > 0)
+    odd_columns = find_odd_columns(source.distinct_profiles, target.profile) if problem.has_profile else []
+    changes = Changes(has_mix_changed(problem, estimate.shares, sure), is_new, odd_columns=odd_columns)
+    unchanged = {Hypothesis.UNCHANGED: 1.0}
+    return Solution(
+        shares=estimate.shares,
+        covariance=estimate.covariance,
+        target_covariance=of_target,
+        interval=interval,
+        interval_as_read=interval,
+        probabilities=unchanged,
+        weights=unchanged,
+        status=Status.MIXTURE if not misfit.significant else Status.UNKNOWN_ROWS if is_new else Status.UNEXPLAINED,
+        evidence=_about_the_data(source, target, source.confusion, float(source.visibility.mean())),
+        changes=changes,
+        diagnostics={
+            **diagnose(problem, fit.shares, fit.criterion, fit.ridge, misfit),
+            "unknown_unaligned": fit.unknown,
+            "weight_drifted": 0.0,
+            "weight_neighbours": 0.0,
+        },
     )
 
 
@@ -165,16 +210,9 @@ def _evidence(
     unknowns = open_set.centres[-1]
     may_have_drifted = list(probabilities) != [Hypothesis.UNCHANGED]
     by_neighbours = fits.is_led_by_neighbours
-    return Evidence(
-        target_rows=round(target.count),
-        has_weights=any(summary.weighted for summary in (target, *source.classes)),
-        small_target=target.count < FEW_ROWS,
-        small_classes=source.classes_under(FEW_ROWS),
-        tiny_classes=source.tiny_classes,
-        confusion=fits.confusion,
-        visibility=float(fits.unchanged.kernel.visibility.mean()),
+    return replace(
+        _about_the_data(source, target, fits.confusion, float(fits.unchanged.kernel.visibility.mean())),
         n_features=max(source.width, source.n_classes if by_neighbours else 0),
-        has_kernel=source.feature_map.find(Role.KERNEL) is not None,
         sure_unknown=float(open_set.shares[-1]) if open_set.interval(SURE).low[-1] > 0 else None,
         weighting_gap=weighting_gap,
         drift_or_new=bool(
@@ -185,4 +223,18 @@ def _evidence(
         ),
         lacks_rows=may_have_drifted and fits.counts is None,
         has_batches=fits.estimators.classifier.has_batches,
+    )
+
+
+def _about_the_data(source: PreparedSource, target: KeySummary, confusion: Confusion, visibility: float) -> Evidence:
+    return Evidence(
+        target_rows=round(target.count),
+        has_weights=any(summary.weighted for summary in (target, *source.classes)),
+        small_target=target.count < FEW_ROWS,
+        small_classes=source.classes_under(FEW_ROWS),
+        tiny_classes=source.tiny_classes,
+        confusion=confusion,
+        visibility=visibility,
+        n_features=source.width,
+        has_kernel=source.feature_map.find(Role.KERNEL) is not None,
     )

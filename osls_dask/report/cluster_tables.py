@@ -127,6 +127,7 @@ def _rows_section(rows: pa.Table, clusters: Sequence[Cluster], opening: str = ""
     width = len(headings) - (not clusters)
     return Section(
         "The rows that look most unknown",
-        f"{opening}{len(rows):,} were chosen. These are the first{' of each cluster' if clusters else ''}.",
+        f"{opening}{len(rows):,} were chosen. These are the first{' of each cluster' if clusters else ''}. They are no "
+        "random sample: to measure the shares by labels, use `osls sample` and `osls audit`.",
         Table(headings[:width], [row[:width] for row in cells]),
     )

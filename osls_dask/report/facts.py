@@ -19,6 +19,8 @@ WORDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "confidence": ("Intervals", lambda level: f"{100 * level:g}% confidence"),
     "closed_set": ("Unknown rows", lambda is_closed: "Assumed not to exist" if is_closed else "Allowed for"),
     "align": ("Drift of known classes", DRIFT.__getitem__),
+    "published": ("Estimator", lambda is_published: "As published" if is_published else "With our additions"),
+    "ridge": ("Ridge", "{:g}".format),
     "weighting": ("Weighting", str),
     "where": ("Rows used", "Those where {}".format),
     "weight": ("Column of weights", str),

@@ -12,13 +12,13 @@ import numpy as np
 from markupsafe import Markup
 
 from osls_dask.report import alerts, contents, facts, phrases, verdict
-from osls_dask.report.audit_tables import audit_sections
 from osls_dask.report.cluster_tables import clusters_line, groups_table
 from osls_dask.report.colours import KNOWN_COLOUR, SOURCE_COLOUR, UNKNOWN_COLOUR
 from osls_dask.report.origins import Origins
 from osls_dask.report.parent_tables import parents_table
 from osls_dask.report.phrases import Estimate, Section
 from osls_dask.report.picture import Picture
+from osls_dask.report.result_sections import further_sections
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,7 +156,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         finalize=lambda value: value if isinstance(value, Markup) else phrases.printable(value),
     )
-    environment.globals.update(phrases=phrases, alerts=alerts, verdict=verdict, audit_sections=audit_sections)
+    environment.globals.update(phrases=phrases, alerts=alerts, verdict=verdict, further_sections=further_sections)
     environment.globals.update(known_colour=KNOWN_COLOUR, unknown_colour=UNKNOWN_COLOUR, source_colour=SOURCE_COLOUR)
     environment.filters["thousands"] = "{:,}".format
     environment.filters["percent"] = phrases.percent

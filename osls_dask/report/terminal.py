@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from osls_dask.report import contents, phrases
-from osls_dask.report.audit_tables import audit_sections
 from osls_dask.report.parent_tables import parents_table
 from osls_dask.report.phrases import Estimate, Section, interval, percent
+from osls_dask.report.result_sections import further_sections
 
 LABEL_WIDTH = 16  # of a class's column, beyond which its name is folded
 NAME_WIDTH = 32  # likewise, of the names of a model's columns
@@ -45,8 +45,10 @@ def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = Non
     parents: list[RenderableType] = (
         [_filled_table(parents_table(result, estimates)), Text()] if "parents" in estimates[0] else []
     )
-    if audit := audit_sections(result):
-        return Group(plain(phrases.heading(result)), Text(), table, Text(), *parents, sections_view(audit, *estimates))
+    if sections := further_sections(result):
+        return Group(
+            plain(phrases.heading(result)), Text(), table, Text(), *parents, sections_view(sections, *estimates)
+        )
     changes = map(plain, [phrases.changes_line(estimates), *phrases.level_lines(estimates)])
     return Group(plain(phrases.heading(result)), Text(), table, Text(), *parents, *changes, *warning_views(estimates))
 

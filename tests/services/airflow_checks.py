@@ -16,12 +16,14 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
 
 import osls_dask as osls
 from osls_dask.airflow import (
+    AuditOperator,
     ClassifyOperator,
     CompareOperator,
     EstimateOperator,
     ExplainOperator,
     FitOperator,
     MergeOperator,
+    SampleOperator,
     SummarizeOperator,
     ValidateOperator,
     arguments,
@@ -172,6 +174,15 @@ def test_the_unknown_rows_are_explained(tmp_path):
     assert len(pd.read_parquet(found["rows"])) == 7
     assert found["unknown"]["share"] == pytest.approx(0.2, abs=0.02)
     assert set(found["columns"]) <= set(osls.load(MODEL).columns)
+
+
+def test_a_sample_is_drawn_and_audited(tmp_path):
+    given = {"model": MODEL, "target": LAKE / "target"}
+    path = SampleOperator(task_id="sample", table=tmp_path / "sample.csv", rows=50, **given).execute({})
+    pd.read_csv(path).assign(label="yak").to_csv(path, index=False)
+    found = AuditOperator(task_id="audit", labelled=[path], result=tmp_path / "r.json", **given).execute({})
+    assert (found["audit"]["labelled_rows"], found["audit"]["new_classes"][0]["label"]) == (50, "yak")
+    assert found["unknown"]["low"] > 0.8
 
 
 def test_the_rows_are_classified_even_if_an_alert_fails_the_task(tmp_path):

@@ -120,7 +120,7 @@ def test_marking_a_task_failed_ends_its_cluster(airflow):
     assert not (airflow.lake / "stuck").exists()
 
 
-SLOW_CHECKS = ["looks_like or rendered_list or parents or summaries", "explained or classified or validated"]
+SLOW_CHECKS = ["looks_like or rendered_list or parents or summaries", "explained or audited or classified or validated"]
 
 
 @pytest.mark.parametrize("names", [*SLOW_CHECKS, f"not ({' or '.join(SLOW_CHECKS)})"], ids=["first", "second", "rest"])

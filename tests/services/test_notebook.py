@@ -28,3 +28,10 @@ def test_the_notebook_runs_quietly_and_shows_progress_tables_and_plots(tmp_path)
     assert re.findall(r"2026-03-(\d+)", shown("query", "text/plain")[0]) == ["09", "10", "11", "12", "13", "14"]
     assert re.search(r"form 1 cluster.*% in 2026-03-09", shown("osls.explain(", "text/html")[-1], re.S)
     assert len(shown("explanation.plot()", "image/png")) == 1
+
+
+def test_the_equations_give_the_published_estimate(tmp_path):
+    notebook = nbformat.read(Path(__file__).parents[2] / "pipelines" / "published.ipynb", 4)
+    NotebookClient(notebook, timeout=150, resources={"metadata": {"path": tmp_path}}).execute()
+    (cell,) = (cell for cell in notebook.cells if "assert_allclose" in cell.source)
+    assert "Δ_min" in cell.outputs[-1].data["text/html"]

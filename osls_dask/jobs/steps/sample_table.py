@@ -122,7 +122,8 @@ def open_listed(runner: Runner, data: object) -> Dataset | None:
     """Open a table that `sample` wrote. Returns None if it has no sign of that, and so is a simple random sample."""
     table = _open_table(runner, data)
     lacking = [name for name in READ_BACK if not table.needs_column(name)]
-    if PROBABILITY in lacking and CHECK in lacking:
+    names = [re.sub(r"\W", "_", folded(name)) for schema in table.schemas.values() for name in schema.names]
+    if PROBABILITY not in names and CHECK not in names:
         return None
     if lacking:
         raise InputError(f"The {ROLE} has lost the column {listing(lacking)}. {RESTORE}")

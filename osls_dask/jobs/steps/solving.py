@@ -68,13 +68,16 @@ class Solver:
         """Prepare the model's classes for these options."""
         parents = find_parents(options, model.labels)
         set_aside = np.array([record.set_aside / record.rows for record in model.records])
-        source = PreparedSource.of(model.summaries, model.feature_map, model.spread, options.closed_set, set_aside)
+        # The published estimator has the same features in both sets, which are those that a `Model` shows.
+        closed_set = options.closed_set and not options.published
+        source = PreparedSource.of(model.summaries, model.feature_map, model.spread, closed_set, set_aside)
+        source = replace(source, chosen_ridge=options.ridge)
         is_used = model.feature_map.features_of(source.feature_map.blocks)
         if source.is_beyond_features and options.weighting != "robust":
             raise InputError(
                 f"The model has {source.n_classes:,} classes, more than the {options.weighting} weighting can tell "
-                f"apart with {source.width} features. Leave weighting (--weighting) at 'robust', or fit with a higher "
-                "n_features (--n-features)."
+                f"apart with {source.width} features. Leave weighting (--weighting) at 'robust' without published, "
+                "or fit with a higher n_features (--n-features)."
             )
         tallied = TalliedSource.of(model.summaries, model.feature_map.prototypes)
         frequencies = source_frequencies(model.records, model.encoding)

@@ -1,5 +1,6 @@
 """What has changed since the source: the mix, what there is, or the features themselves."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +24,12 @@ class Changes(NamedTuple):
 
     mix_changed: bool
     something_new: bool
-    shifts: np.ndarray | None  # (c, d), in spreads, and 0 where too small to tell; None if the classes are unchanged
-    has_only_moved: bool  # whether they kept their spread
-    rescalings: list[Rescaling]
-    odd_columns: list[OddColumn]
-    label_codes: list[int]  # these two are sought only if much looks new
-    lone_misfits: list[int]
+    shifts: np.ndarray | None = None  # (c, d), in spreads, and 0 where too small to tell; None without drift
+    has_only_moved: bool = False  # whether they kept their spread
+    rescalings: Sequence[Rescaling] = ()
+    odd_columns: Sequence[OddColumn] = ()
+    label_codes: Sequence[int] = ()  # these two are sought only if much looks new
+    lone_misfits: Sequence[int] = ()
 
 
 def has_mix_changed(problem: Problem, shares: np.ndarray, sure: Interval) -> bool:

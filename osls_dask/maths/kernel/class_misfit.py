@@ -30,7 +30,7 @@ class ClassMisfit(NamedTuple):
 
 def misfit_metric(problem: Problem) -> Symmetric:
     """S_Q, with a ridge of a whole mean eigenvalue, so that w ignores the directions that the samples know least of."""
-    return floored_target_moment(problem) + problem.ridge * (1 / problem.ridge_part)
+    return floored_target_moment(problem) + problem.ridge_of_one_eigenvalue
 
 
 def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:

@@ -7,6 +7,7 @@ import numpy as np
 from osls_dask.maths.kernel.misfit import Misfit
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.kernel.projection import Projection
+from osls_dask.maths.published import bounds, criterion
 from osls_dask.maths.summaries.moments import mixed_covariance
 
 _NAMES = (
@@ -17,29 +18,22 @@ _NAMES = (
 UNMEASURED: dict[str, float | bool] = {**dict.fromkeys(_NAMES, math.nan), "misfit_significant": False}
 
 
-def diagnose(problem: Problem, projection: Projection, weighting: str, misfit: Misfit) -> dict[str, float | bool]:
-    """The bounds for this weighting's projection, and how well its shares explain the target."""
+def diagnose(
+    problem: Problem, shares: np.ndarray, of_weighting: float, ridge: float, misfit: Misfit
+) -> dict[str, float | bool]:
+    """The bounds for a weighting with this criterion, and how well its (c,) shares explain the target."""
     source = problem.source
-    criterion = _criterion(problem, projection, weighting)
-    fewest_rows = float(source.class_rows.min())
-    target_rows = problem.target.count
-    rate = fewest_rows**-0.5 + target_rows**-0.5
-    amplification = source.delta_min**-0.5 if source.delta_min else math.inf
     return {
-        "delta_min": source.delta_min,
-        "criterion": criterion,
-        "bound_closed_set": amplification * rate,
-        # Of Δ_min^(−1/2) (‖Φ(N)‖ n^(−1/4) + ‖Π Φ(N)‖), the first term with ‖Φ(N)‖ ≤ 1; the second is not observable.
-        "bound_open_set_sampling_term": amplification * fewest_rows**-0.25,
-        "bound_weighted": math.sqrt(criterion) * rate + 1 / fewest_rows + 1 / target_rows,
-        "mmd": float(np.linalg.norm(problem.target.mean - source.means @ projection.shares)),
+        **bounds(source.delta_min, of_weighting, float(source.class_rows.min()), problem.target.count),
+        "mmd": float(np.linalg.norm(problem.target.mean - source.means @ shares)),
         "mmd_outside_span": misfit.distance,
         "misfit_p_value": misfit.p_value,
         "misfit_significant": misfit.significant,
+        "ridge": float(ridge),
     }
 
 
-def _criterion(problem: Problem, projection: Projection, weighting: str) -> float:
+def cross_fitted_criterion(problem: Problem, projection: Projection, weighting: str) -> float:
     """Tr(M Σ_α Mᵀ) / λ_min((M V)ᵀ M V) for the weighting's M, with Σ_α from the sample that M did not see."""
     folds = problem.source.folds
     equations = projection.equations
@@ -56,7 +50,4 @@ def _criterion(problem: Problem, projection: Projection, weighting: str) -> floa
     else:
         variance = np.trace(equations.sandwich(covariances))
         gram = equations.response.T @ equations.response
-    smallest = np.linalg.eigvalsh(gram)[0]
-    if smallest <= 1e-12 * np.trace(gram):
-        return math.inf
-    return max(float(variance / smallest), 0.0)
+    return criterion(variance, gram)

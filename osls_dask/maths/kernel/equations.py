@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from osls_dask.maths.kernel.least_squares import optimal_m
 from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.published import optimal_m
 from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric
 

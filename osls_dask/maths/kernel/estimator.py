@@ -8,13 +8,13 @@ import numpy as np
 
 from osls_dask.maths.estimate import Estimate, Hypothesis
 from osls_dask.maths.kernel.class_misfit import ClassMisfit, measure_class_misfit
-from osls_dask.maths.kernel.diagnostics import diagnose
+from osls_dask.maths.kernel.cross_fitted import project_identity, project_plug_in
+from osls_dask.maths.kernel.diagnostics import cross_fitted_criterion, diagnose
 from osls_dask.maths.kernel.equations import Equations
 from osls_dask.maths.kernel.intervals import robust_estimate, sampling_estimate
 from osls_dask.maths.kernel.misfit import Misfit, measure_misfit
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.kernel.projection import Noise, Projection
-from osls_dask.maths.kernel.published import project_identity, project_plug_in
 from osls_dask.maths.kernel.robust import RobustShares, RobustWeighting
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.summaries.key_summary import KeySummary
@@ -84,8 +84,9 @@ class KernelFit:
     def diagnostics(self, projection: Projection, weighting: str) -> dict[str, float | bool]:
         """Give the published bounds for a projection, and what the robust weighting chose."""
         robust = self._closed_set if projection.closed_set else self.open_set
-        chosen = {"ridge": self.problem.ridge_part, "threshold": float(robust.threshold), "gain": float(robust.gain)}
-        return diagnose(self.problem, projection, weighting, self.misfit) | chosen
+        chosen = {"threshold": float(robust.threshold), "gain": float(robust.gain)}
+        criterion = cross_fitted_criterion(self.problem, projection, weighting)
+        return diagnose(self.problem, projection.shares, criterion, self.problem.source.ridges[0], self.misfit) | chosen
 
     @cached_property
     def _closed_set(self) -> RobustShares:

@@ -81,8 +81,8 @@ class Problem:
         return [Fold(*pair) for pair in zip(self.source.folds, split(self.target, 1), strict=True)]
 
     @property
-    def ridge_part(self) -> float:
-        return self.source.ridge_part
+    def ridge_of_one_eigenvalue(self) -> Symmetric:
+        return self.ridge + Symmetric.diagonal_of(self.source.ridge_units - self.source.ridges)
 
     @cached_property
     def ridge(self) -> Symmetric:

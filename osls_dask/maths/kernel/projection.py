@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from osls_dask.maths.kernel.equations import Equations
-from osls_dask.maths.kernel.least_squares import solve_shares
 from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.published import sensitivity, solve_shares
 
 
 class Noise:
@@ -64,12 +64,7 @@ class Projection:
     @cached_property
     def sensitivity(self) -> np.ndarray:
         """(c + 1, c): how the c shares and the unknown share move with what is observed, away from the bounds."""
-        free = np.eye(len(self.shares))
-        if self.closed_set:  # the last class takes what the others leave
-            free = free[:, :-1] - free[:, -1:]
-        known = free @ np.linalg.pinv(self.metric @ self.equations.response @ free, rtol=1e-9) @ self.metric
-        unknown = np.zeros(len(known)) if self.closed_set else -known.sum(axis=0)
-        return np.vstack([known, unknown])
+        return sensitivity(self.metric @ self.equations.response, self.closed_set) @ self.metric
 
     def covariance(self, noise: Noise) -> np.ndarray:
         """The (c + 1, c + 1) sampling covariance of the c shares and the unknown share."""

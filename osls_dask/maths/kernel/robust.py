@@ -11,11 +11,11 @@ import numpy as np
 
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.kernel.equations import Equations
-from osls_dask.maths.kernel.least_squares import matrix_power
 from osls_dask.maths.kernel.probes import probes
 from osls_dask.maths.kernel.problem import Fold, Problem
 from osls_dask.maths.kernel.projection import Noise, Projection
 from osls_dask.maths.kernel.spectrum import Growth, Spectrum
+from osls_dask.maths.published import matrix_power
 from osls_dask.maths.summaries.moments import mixed_covariance, mixed_second_moment
 from osls_dask.maths.summaries.symmetric import Symmetric
 

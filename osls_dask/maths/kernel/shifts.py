@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from osls_dask.maths.kernel.class_misfit import mean_square, misfit_metric
-from osls_dask.maths.kernel.least_squares import solve_shares
 from osls_dask.maths.kernel.problem import Problem
+from osls_dask.maths.published import solve_shares
 from osls_dask.maths.summaries.symmetric import Symmetric
 
 MOST_INPUTS = 64  # with more, shifts could fit any misfit of a few hundred features

@@ -13,10 +13,12 @@ from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.features.linear import ConstantBlock, LinearBlock
 from osls_dask.maths.kernel.confusion import Confusion, find_confusion
 from osls_dask.maths.kernel.source_fold import SourceFold
+from osls_dask.maths.published import ROUNDING_RIDGE, delta_min
 from osls_dask.maths.summaries.folds import split
 from osls_dask.maths.summaries.key_summary import KeySummary, weigh_summaries
+from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.pooling import is_pooled
-from osls_dask.maths.summaries.symmetric import Symmetric
+from osls_dask.maths.summaries.symmetric import Symmetric, add_outer
 
 LEAST_CLASS_SAMPLE = 8  # below this, a class's two samples are pooled and it is not cross-fitted
 # The ridge is RIDGE at RIDGE_ROWS sampled rows, and falls with their power RIDGE_DECAY. See docs/method.md.
@@ -24,7 +26,6 @@ RIDGE = 0.08
 RIDGE_ROWS = 4000
 RIDGE_DECAY = 0.75
 LEAST_RIDGE = 1e-3
-ROUNDING_RIDGE = 1e-13  # times the trace of a second moment, which is more than its rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class PreparedSource:
     feature_map: FeatureMap  # the blocks of those features
     spread: np.ndarray  # (d,): each standardised column's deviation within a class
     set_aside: np.ndarray | float = 0  # (c,): the rows that shaped the map, for each row of a class's summary
+    chosen_ridge: float | None = None  # the user's λ
 
     @classmethod
     def of(
@@ -138,11 +140,7 @@ class PreparedSource:
 
     @cached_property
     def delta_min(self) -> float:
-        """The second smallest eigenvalue of V's centred Gram matrix; NaN for one class."""
-        if self.n_classes < 2:
-            return np.nan
-        centred = self.means - self.means.mean(axis=1, keepdims=True)
-        return max(float(np.linalg.eigvalsh(centred.T @ centred)[1]), 0.0)
+        return delta_min(self.means)
 
     @cached_property
     def folds(self) -> list[SourceFold]:
@@ -167,13 +165,19 @@ class PreparedSource:
             units[place] = block.ridge_unit(squares[place].mean() or 1.0)
         return units
 
+    @property
+    def ridges(self) -> np.ndarray:
+        """Each feature's λ, (D,)."""
+        is_automatic = self.chosen_ridge is None
+        return self.ridge_part * self.ridge_units if is_automatic else np.full(self.width, self.chosen_ridge)
+
     def ridge_beside(self, second_moments: Sequence[Symmetric]) -> Symmetric:
         """The diagonal matrix that is added to a covariance before it is inverted.
 
         Unbounded features of far rows can be so large that the rounding of these moments would outweigh the ridge.
         """
         rounding = ROUNDING_RIDGE * max(moment.trace for moment in second_moments)
-        return Symmetric.diagonal_of(self.ridge_part * self.ridge_units + rounding)
+        return Symmetric.diagonal_of(self.ridges + rounding)
 
     @cached_property
     def even_weighted_means(self) -> list[np.ndarray]:
@@ -196,6 +200,15 @@ class PreparedSource:
     @cached_property
     def confusion(self) -> Confusion:
         return find_confusion(self.folds, self.even_weighted_means, self.class_rows)
+
+    def mix_covariances(self, weights: np.ndarray) -> np.ndarray:
+        """Σ w_i Σ_i, (D, D), where Σ_i is of both of a class's samples together."""
+        samples = [sample for summary in self.classes for sample in summary.samples]
+        parts = np.reshape([sample.weight for sample in samples], (-1, 2))
+        parts = parts / parts.sum(axis=1, keepdims=True)
+        gaps = np.stack([summary.samples[0].mean - summary.samples[1].mean for summary in self.classes], axis=1)
+        within = mixed_covariance(samples, (parts * weights[:, None]).ravel())
+        return np.asarray(Symmetric(add_outer(within.packed, gaps, weights * parts.prod(axis=1))))
 
     def mixture(self, shares: np.ndarray) -> np.ndarray:
         """The (c,) known shares, scaled to sum to 1; even shares if there are next to none."""

@@ -4,14 +4,15 @@ Applied to its own rows, M would be biased by about D/n_i, which reads as an unk
 is one of the two ways round: M from sample A, or M from sample B.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from osls_dask.maths.summaries.key_summary import KeySummary
-from osls_dask.maths.summaries.moments import Moments
-from osls_dask.maths.summaries.symmetric import pack
+from osls_dask.maths.summaries.moments import Moments, mixed_covariance
+from osls_dask.maths.summaries.symmetric import Symmetric, pack
 
 
 class KeyFold(NamedTuple):
@@ -48,6 +49,14 @@ def noise_samples(summary: KeySummary) -> tuple[Moments, Moments]:
         return a, b
     part_of_a = a.noise.weight / (a.noise.weight + b.noise.weight)
     return _about(a.noise, summary.mean, 2 * part_of_a), _about(b.noise, summary.mean, 2 * (1 - part_of_a))
+
+
+def noise_of_means(summaries: Sequence[KeySummary], weights: np.ndarray) -> Symmetric:
+    """The sampling covariance of Σ w_i μ_i, which is Σ w_i² Σ_i / n_i."""
+    samples = [sample for summary in summaries for sample in noise_samples(summary)]
+    parts = np.array([[summary.balance, 1 - summary.balance] for summary in summaries])
+    counts = np.array([summary.count for summary in summaries])
+    return mixed_covariance(samples, (parts * (weights**2 / counts)[:, None]).ravel())
 
 
 def _about(sample: Moments, centre: np.ndarray, factor: float) -> Moments:

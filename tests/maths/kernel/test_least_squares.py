@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from osls_dask.maths.kernel.least_squares import solve_shares
+from osls_dask.maths.published import solve_shares
 from tests import oracle
 
 

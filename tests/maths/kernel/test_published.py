@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg
 
-from osls_dask.maths.kernel.least_squares import optimal_m
 from osls_dask.maths.kernel.source import PreparedSource
+from osls_dask.maths.published import optimal_m
 from tests import oracle
 
 
@@ -82,7 +82,7 @@ def test_cross_fitted_weightings_follow_the_formulas(embedded, weighting, closed
         for half in (0, 1):
             covariances = [np.cov(values[half::2].T, bias=True) for values in source]
             covariance = np.tensordot(shares / shares.sum(), covariances, 1)
-            precision = np.linalg.inv(covariance + found.diagnostics["ridge"] / 64 * np.eye(64))
+            precision = np.linalg.inv(covariance + found.diagnostics["ridge"] * np.eye(64))
             m = np.linalg.inv(means[half].T @ precision @ means[half]) @ means[half].T @ precision
             response, reading = response + m @ means[1 - half], reading + m @ target[1 - half :: 2].mean(axis=0)
             gram = gram + means[half].T @ precision @ means[half]

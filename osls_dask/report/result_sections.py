@@ -1,4 +1,4 @@
-"""The sections that an audit adds to a result, which the terminal, the notebook and the report each draw."""
+"""The sections that `audit` and `published` add to a result, for the terminal, the notebook and the report."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,9 +7,42 @@ from osls_dask.errors import counted
 from osls_dask.report import phrases
 from osls_dask.report.phrases import Estimate, Part, Section, Table
 
+GUARANTEES = {
+    "delta_min": "Δ_min",
+    "criterion": "Criterion",
+    "bound_closed_set": "Closed-set bound",
+    "bound_open_set_sampling_term": "Open-set bound",
+    "bound_weighted": "Weighted bound",
+    "ridge": "Ridge",
+}
 
-def audit_sections(result: Mapping[str, Any]) -> list[Section]:
-    """Say what the labels showed. A result without an audit has no such section."""
+
+def further_sections(result: Mapping[str, Any]) -> list[Section]:
+    """The sections that follow the shares. A plain estimate has none."""
+    return _of_audit(result) or _of_published(result)
+
+
+def _of_published(result: Mapping[str, Any]) -> list[Section]:
+    if not result["settings"].get("published"):
+        return []
+    by = ", ".join(result["settings"]["by"])
+    rows = [
+        [phrases.group_values(estimate["group"])] * bool(by)
+        + [_figure(estimate["diagnostics"].get(key)) for key in GUARANTEES]
+        for estimate in result["estimates"]
+    ]
+    text = (
+        "The bounds on the error are without their constants, and that for the open set is its sampling term alone. "
+        "The intervals allow for sampling, and for no bias from unknown rows or drift."
+    )
+    return [Section("The published estimator", text, Table([by] * bool(by) + [*GUARANTEES.values()], rows))]
+
+
+def _figure(value: float | None) -> str:
+    return phrases.NO_FIGURE if value is None else f"{value:.4g}"
+
+
+def _of_audit(result: Mapping[str, Any]) -> list[Section]:
     estimates = [estimate for estimate in result["estimates"] if estimate.get("audit")]
     if not estimates:
         return []

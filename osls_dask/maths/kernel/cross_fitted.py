@@ -1,11 +1,11 @@
-"""The three published weightings: `identity`, `whitened` and `optimal`."""
+"""The three published weightings with cross-fitting, as `weighting` gives them unless `published` is set."""
 
 import numpy as np
 
 from osls_dask.maths.kernel.equations import Equations
-from osls_dask.maths.kernel.least_squares import matrix_power
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.kernel.projection import Projection
+from osls_dask.maths.published import matrix_power
 
 
 def project_identity(problem: Problem, closed_set: bool) -> Projection:
