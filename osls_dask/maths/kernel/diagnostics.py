@@ -50,4 +50,4 @@ def cross_fitted_criterion(problem: Problem, projection: Projection, weighting: 
     else:
         variance = np.trace(equations.sandwich(covariances))
         gram = equations.response.T @ equations.response
-    return criterion(variance, gram)
+    return criterion(float(variance), gram)
