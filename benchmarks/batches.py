@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import osls_dask as osls
-from osls_dask.jobs.validate.counting import train_classifier
-from osls_dask.lake.encoding.layout import Layout
+from osls_dask.commands.validate.trials import train_classifier
+from osls_dask.lake.encoding.column import Layout
 from osls_dask.lake.encoding.numbers import NumberColumn
 
 FOLDS = 3

@@ -44,10 +44,10 @@ def still_trials(rows: pd.DataFrame, rng: np.random.Generator) -> Iterator[tuple
         yield source[source.label != new], [draw_target(known, pool[pool.label == new], rng)]
 
 
-def calibration_error(chances: np.ndarray, happened: np.ndarray) -> float:
+def calibration_error(probabilities: np.ndarray, happened: np.ndarray) -> float:
     """The expected calibration error, over bins of equal width."""
-    bins = np.minimum(BINS * chances, BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, chances - happened)).sum() / len(chances))
+    bins = np.minimum(BINS * probabilities, BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, probabilities - happened)).sum() / len(probabilities))
 
 
 def figures(source: pd.DataFrame, targets: list[pd.DataFrame]) -> Iterator[dict[str, float]]:
@@ -66,9 +66,9 @@ def figures(source: pd.DataFrame, targets: list[pd.DataFrame]) -> Iterator[dict[
         if not is_new.any():
             continue
         known = quantifier.predict_proba(target[columns])
-        chances = np.column_stack([known, 1 - known.sum(axis=1)]).clip(0)
+        probabilities = np.column_stack([known, 1 - known.sum(axis=1)]).clip(0)
         shares = quantifier.estimate(target[columns]).to_frame().share
-        is_right = chances.argmax(axis=1) == truth
+        is_right = probabilities.argmax(axis=1) == truth
         found = {"classify": is_right.mean()}
         for name, peer in peers.items():
             theirs = peer.predict_proba(target[columns])
@@ -76,9 +76,9 @@ def figures(source: pd.DataFrame, targets: list[pd.DataFrame]) -> Iterator[dict[
             found[name] = (cuts[0] == truth).mean()
             found[f"{name}, cut"] = max((labels == truth).mean() for labels in cuts)
         yield found | {
-            "calibration": calibration_error(chances.max(axis=1), is_right),
+            "calibration": calibration_error(probabilities.max(axis=1), is_right),
             "shares' error": np.abs(shares - np.bincount(truth) / len(truth)).sum() / 2,
-            "mean's gap": abs(chances[:, -1].mean() - shares.iloc[-1]),
+            "mean's gap": abs(probabilities[:, -1].mean() - shares.iloc[-1]),
         }
 
 

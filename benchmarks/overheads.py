@@ -16,10 +16,10 @@ import pandas as pd
 from distributed import Client
 
 import osls_dask as osls
+from osls_dask.commands.estimate.solver import Solver
+from osls_dask.commands.estimate.target import open_rows, request_summaries
 from osls_dask.execution.progress import Meter
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.steps.solving import Solver
-from osls_dask.jobs.steps.target import open_rows, request_summaries
 from osls_dask.options import EstimateOptions
 from osls_dask.passes.summarize.key_sums import KeySums, merge_sums
 from osls_dask.passes.summarize.sweeps import declare_sweep
@@ -59,7 +59,7 @@ def main() -> None:
     model, target = fitted._contents, osls.summarize(fitted, rows)._contents.groups[()]
     for weighting in ("robust", "optimal"):
         options = EstimateOptions(weighting=weighting)
-        seconds = timeit.repeat(lambda o=options: Solver.of(model, o).solve(target), number=1)
+        seconds = timeit.repeat(lambda o=options: Solver.prepare(model, o).solve(target), number=1)
         print(f"solve, 10 classes, {weighting}: {np.median(seconds):.2f} s")
     partial = KeySums.empty(np.arange(10), 10, 512)
     partial.samples = {slot: np.zeros((10, 25), np.float32) for slot in range(20)}

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 from scipy.optimize import OptimizeResult
 
+from osls_dask.commands import compare as compare_command
+from osls_dask.commands import mmd as mmd_command
+from osls_dask.commands import solve as solve_command
+from osls_dask.commands import summarize as summarize_command
+from osls_dask.commands.audit import command as audit_command
+from osls_dask.commands.audit import sample as sample_command
+from osls_dask.commands.classify import command as classify_command
+from osls_dask.commands.estimate import command as estimate_command
+from osls_dask.commands.explain import command as explain_command
+from osls_dask.commands.fit import command as fit_command
+from osls_dask.commands.fit.source import label_name
+from osls_dask.commands.merge import command as merge_command
+from osls_dask.commands.validate import command as validate_command
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs import audit as audit_job
-from osls_dask.jobs import classify as classify_job
-from osls_dask.jobs import compare as compare_job
-from osls_dask.jobs import estimate as estimate_job
-from osls_dask.jobs import explain as explain_job
-from osls_dask.jobs import fit as fit_job
-from osls_dask.jobs import merge as merge_job
-from osls_dask.jobs import mmd as mmd_job
-from osls_dask.jobs import sample as sample_job
-from osls_dask.jobs import solve as solve_job
-from osls_dask.jobs import summarize as summarize_job
-from osls_dask.jobs.steps.source import label_name
-from osls_dask.jobs.validate import job as validate_job
 from osls_dask.lake.readers.tables import with_tuples_as_names
 from osls_dask.lake.storage.location import PathLike
 from osls_dask.model import Model
@@ -71,7 +71,7 @@ def fit(source: Any, label: ColumnName, *, client: "Client | None" = None, **opt
         If the data or an option cannot be used.
     """
     fit_options = FitOptions.parse(with_tuples_as_names(options, source))
-    model = fit_job.fit(_runner(client), source, label_name(label), fit_options)
+    model = fit_command.fit(_runner(client), source, label_name(label), fit_options)
     warn_of(model)
     return model
 
@@ -100,7 +100,7 @@ def estimate(model: Model | PathLike, target: Any, *, client: "Client | None" = 
         If the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, target)
-    return estimate_job.estimate(_runner(client), model, target, EstimateOptions.parse(options))
+    return estimate_command.estimate(_runner(client), model, target, EstimateOptions.parse(options))
 
 
 def classify(
@@ -125,7 +125,7 @@ def classify(
         If the data, the folder or an option cannot be used.
     """
     options = with_tuples_as_names(options, target)
-    return classify_job.classify(_runner(client), model, target, path, ClassifyOptions.parse(options))
+    return classify_command.classify(_runner(client), model, target, path, ClassifyOptions.parse(options))
 
 
 def summarize(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> Summary:
@@ -145,7 +145,7 @@ def summarize(model: Model | PathLike, target: Any, *, client: "Client | None" =
         If the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, target)
-    summary = summarize_job.summarize(_runner(client), model, target, TargetOptions.parse(options))
+    summary = summarize_command.summarize(_runner(client), model, target, TargetOptions.parse(options))
     warn_of(summary)
     return summary
 
@@ -163,7 +163,7 @@ def merge(parts: Iterable[Summary | Model | PathLike]) -> Any:
     InputError
         If their feature maps differ, or if two hold the same data.
     """
-    merged = merge_job.merge(parts)
+    merged = merge_command.merge(parts)
     warn_of(merged)
     return merged
 
@@ -187,7 +187,7 @@ def validate(source: Any, label: ColumnName, *, client: "Client | None" = None, 
     options = with_tuples_as_names(options, source)
     fit_options = FitOptions.parse(options, EstimateOptions)
     estimate_options = EstimateOptions.pick(options)
-    return validate_job.validate(_runner(client), source, label_name(label), fit_options, estimate_options)
+    return validate_command.validate(_runner(client), source, label_name(label), fit_options, estimate_options)
 
 
 def explain(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> Explanation:
@@ -207,7 +207,7 @@ def explain(model: Model | PathLike, target: Any, *, client: "Client | None" = N
         If the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, target)
-    return explain_job.explain(_runner(client), model, target, ExplainOptions.parse(options))
+    return explain_command.explain(_runner(client), model, target, ExplainOptions.parse(options))
 
 
 def sample(model: Model | PathLike, target: Any, *, client: "Client | None" = None, **options: Any) -> "pd.DataFrame":
@@ -227,7 +227,9 @@ def sample(model: Model | PathLike, target: Any, *, client: "Client | None" = No
         If the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, target)
-    return as_frame(sample_job.sample(_runner(client), model, target, SampleOptions.parse(options))).assign(label=None)
+    return as_frame(sample_command.sample(_runner(client), model, target, SampleOptions.parse(options))).assign(
+        label=None
+    )
 
 
 def audit(
@@ -251,7 +253,7 @@ def audit(
         If the sample is of another target or was edited, or if the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, target)
-    return audit_job.audit(_runner(client), model, target, labelled, EstimateOptions.parse(options))
+    return audit_command.audit(_runner(client), model, target, labelled, EstimateOptions.parse(options))
 
 
 def compare(result: Result | Mapping[str, Any] | PathLike, between: ColumnName, baseline: object) -> Comparison:
@@ -271,7 +273,7 @@ def compare(result: Result | Mapping[str, Any] | PathLike, between: ColumnName, 
     InputError
         If the result has no such groups, or fewer than two on a side.
     """
-    return compare_job.compare(result, between, baseline)
+    return compare_command.compare(result, between, baseline)
 
 
 def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> float:
@@ -297,7 +299,7 @@ def mmd(a: Any, b: Any, *, client: "Client | None" = None, **options: Any) -> fl
         If the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, a)
-    return mmd_job.mmd(_runner(client), a, b, KernelOptions.parse({"n_features": 4096, **options}))
+    return mmd_command.mmd(_runner(client), a, b, KernelOptions.parse({"n_features": 4096, **options}))
 
 
 def solve(
@@ -330,12 +332,12 @@ def solve(
     InputError
         If the arrays or an option cannot be used.
     """
-    return solve_job.solve(means, covariances, target_mean, weighting, ridge, closed_set)
+    return solve_command.solve(means, covariances, target_mean, weighting, ridge, closed_set)
 
 
 def load(path: PathLike) -> Any:
     """Open a file as the `Model` or the `Summary` that it holds. A damaged or newer file raises `InputError`."""
-    return merge_job.load(path)
+    return merge_command.load(path)
 
 
 def _runner(client: "Client | None") -> Runner:

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from osls_dask.api import warn_of
+from osls_dask.commands.classify.command import class_probabilities
+from osls_dask.commands.estimate.command import estimate
+from osls_dask.commands.fit.command import fit
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.classify import class_chances
-from osls_dask.jobs.estimate import estimate
-from osls_dask.jobs.fit import fit
 from osls_dask.lake.readers.pairs import labelled_source, unlabelled_target
 from osls_dask.lake.readers.tables import with_tuples_as_names
 from osls_dask.lake.storage.location import PathLike
@@ -175,7 +175,7 @@ class Quantifier(BaseEstimator):
         They are corrected to the shares and the drift of X as a whole, or of each of its groups in `by`. So give all of
         a batch at once. A row that is dropped for missing values, or that `where` leaves out, has NaN.
         """
-        return self._run(class_chances, X, self.get_params())
+        return self._run(class_probabilities, X, self.get_params())
 
     def quantify(self, X: Any) -> np.ndarray:
         """QuaPy's other name for `predict`."""

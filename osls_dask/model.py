@@ -86,7 +86,9 @@ class Model:
 
     @property
     def _source(self) -> PreparedSource:
-        return PreparedSource.of(self._contents.summaries, self._contents.feature_map, self._contents.spread, False)
+        return PreparedSource.prepare(
+            self._contents.summaries, self._contents.feature_map, self._contents.class_std, False
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, whole or not at all."""

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from osls_dask.maths.classifier.estimator import ClassifierEstimator
 from osls_dask.maths.features.design import TrainingRows, design_feature_map
-from osls_dask.maths.fits import Estimators, Fits, Target
+from osls_dask.maths.fits import Estimators, Fits, TargetSummary
 from osls_dask.maths.solve import solve
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.moments import Moments
@@ -138,4 +138,4 @@ def codes(result):
 def solved(source, target, **options):
     """Solve a target's summary by the kernel estimator alone, from a prepared source."""
     estimators = Estimators(source, None, ClassifierEstimator(None, source.classes, np.ones(0, bool)), None, None)
-    return solve(Fits(estimators, Target(target)), EstimateOptions(align="off", **options))
+    return solve(Fits(estimators, TargetSummary(target)), EstimateOptions(align="off", **options))

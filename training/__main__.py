@@ -54,7 +54,7 @@ def main() -> None:
 def train(episodes: Sequence[Episode]) -> coefficients.Coefficients:
     """The gate is shown what the novelty score and the neighbours' weight give, so those come first."""
     first = train_novelty(episodes).joined(train_neighbours(episodes))
-    return first.joined(train_gate(episodes, Shares.of(episodes, first)))
+    return first.joined(train_gate(episodes, Shares.collect(episodes, first)))
 
 
 def _episodes(make: Callable[[], Case], file: Path) -> list[Episode]:

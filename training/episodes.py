@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 import osls_dask as osls
+from osls_dask.commands.estimate.solver import Solver
+from osls_dask.commands.estimate.target import open_rows, request_summaries
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.steps.solving import Solver
-from osls_dask.jobs.steps.target import open_rows, request_summaries
 from osls_dask.lake.batch import Wanted
 from osls_dask.maths import gate
 from osls_dask.maths.classifier.estimator import Counts, ScoredRows, count
 from osls_dask.maths.coefficients import Coefficients
-from osls_dask.maths.fits import Fits, Target
+from osls_dask.maths.fits import Fits, TargetSummary
+from osls_dask.maths.kernel.class_misfit import Shifted
 from osls_dask.maths.kernel.estimator import KernelSigns
-from osls_dask.maths.kernel.shifts import Shifted
 from osls_dask.maths.neighbours.estimator import NeighbourSigns
 from osls_dask.options import EstimateOptions
 from osls_dask.passes.summarize.sweeps import summarize_keys
@@ -60,7 +60,7 @@ class Episode(NamedTuple):
         """Weigh its fits of unchanged classes."""
         if self.neighbours and not self.has_kernel:
             return gate.Unchanged.of_neighbours(self.neighbours, self.kernel.class_rows)
-        return gate.Unchanged.of(self.kernel, self.neighbours, coefficients)
+        return gate.Unchanged.blend(self.kernel, self.neighbours, coefficients)
 
     def counts(self, coefficients: Coefficients) -> Counts:
         """Count its rows with a novelty score."""
@@ -77,7 +77,7 @@ def observe(case: Case) -> list[Episode]:
         model = osls.fit(
             case.source, LABEL, categorical="auto", classifier="none", device="cpu", batch=batch, **case.options
         )._contents
-    solver = Solver.of(model, OPTIONS)
+    solver = Solver.prepare(model, OPTIONS)
     return [_examine(case.data_set, model, solver, *target) for target in case.targets]
 
 
@@ -87,7 +87,7 @@ def _examine(data_set: str, model: ModelContents, solver: Solver, frame: pd.Data
     request = request_summaries(runner, model, model.feature_map, open_rows(runner, frame, model, OPTIONS), OPTIONS)
     (record,), _, _ = summarize_keys(request)
     assert record.summary
-    fits = Fits(solver.estimators, Target(record.summary))
+    fits = Fits(solver.estimators, TargetSummary(record.summary))
 
     chosen = np.random.default_rng(0).permutation(len(frame))[:SCORED_ROWS]
     pieces = open_rows(runner, frame.iloc[chosen], model, OPTIONS).pieces

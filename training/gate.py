@@ -58,14 +58,14 @@ NUDGE = 1e-4
 
 def train_neighbours(episodes: Sequence[Episode]) -> Coefficients:
     """Fit the weight of the neighbours estimator, for the least error where classes are unchanged."""
-    taught = [(one, one.neighbours) for one in episodes if one.neighbours and one.has_kernel and not one.is_drifted]
-    found = pd.DataFrame([gate.neighbours_statistics(one.kernel, neighbours) for one, neighbours in taught])
-    table = Standardised.of({name: found[name].to_numpy() for name in found})
+    trained = [(one, one.neighbours) for one in episodes if one.neighbours and one.has_kernel and not one.is_drifted]
+    found = pd.DataFrame([gate.neighbours_statistics(one.kernel, neighbours) for one, neighbours in trained])
+    table = Standardised.collect({name: found[name].to_numpy() for name in found})
     design = table.design(list(found))
-    owners = np.repeat(np.arange(len(taught)), [len(one.truth) for one, _ in taught])
-    errors = np.concatenate([one.kernel.estimate.shares - one.truth for one, _ in taught])
-    steps = np.concatenate([neighbours.estimate.shares - one.kernel.estimate.shares for one, neighbours in taught])
-    groups, group_weights = _groups([one for one, _ in taught], [one.data_set for one, _ in taught])
+    owners = np.repeat(np.arange(len(trained)), [len(one.truth) for one, _ in trained])
+    errors = np.concatenate([one.kernel.estimate.shares - one.truth for one, _ in trained])
+    steps = np.concatenate([neighbours.estimate.shares - one.kernel.estimate.shares for one, neighbours in trained])
+    groups, group_weights = _groups([one for one, _ in trained], [one.data_set for one, _ in trained])
 
     def loss(weights: np.ndarray) -> float:
         blended = np.abs(errors + special.expit(design @ weights)[owners] * steps)
@@ -86,7 +86,7 @@ class Shares(NamedTuple):
     about: pd.DataFrame
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], coefficients: Coefficients, most: int = MOST_CLASSES) -> "Shares":
+    def collect(cls, episodes: Sequence[Episode], coefficients: Coefficients, most: int = MOST_CLASSES) -> "Shares":
         """Compute what the gate is shown, given the novelty score and the neighbours' weight."""
         rng = np.random.default_rng(0)
         statistics, estimates, about = [], [], []
@@ -115,12 +115,12 @@ class Shares(NamedTuple):
 
     def mixture(self, outputs: dict[str, np.ndarray]) -> gate.Mixture:
         """Believe what the trained functions say."""
-        chances = gate.probabilities(outputs)
+        probabilities = gate.probabilities(outputs)
         below, above = (
             gate.add_margin(getattr(self, side), np.column_stack([outputs[f"{one}_{side}"] for one in Hypothesis]))
             for side in ("below", "above")
         )
-        return gate.Mixture(chances, gate.share_weights(chances), self.centres, below, above)
+        return gate.Mixture(probabilities, gate.share_weights(probabilities), self.centres, below, above)
 
 
 class Function(NamedTuple):
@@ -134,7 +134,7 @@ class Function(NamedTuple):
 
 def train_gate(episodes: Sequence[Episode], shares: Shares) -> Coefficients:
     """Descend by Adam, at a falling rate."""
-    table = Standardised.of(shares.statistics)
+    table = Standardised.collect(shares.statistics)
     functions = _functions(shares.about.is_unknown.to_numpy())
     designs = {name: table.design(one.statistics)[one.rows] for name, one in functions.items()}
     weights = {

@@ -16,7 +16,7 @@ class Standardised(NamedTuple):
     ranges: dict[str, list[float]]
 
     @classmethod
-    def of(cls, statistics: Mapping[str, np.ndarray]) -> Self:
+    def collect(cls, statistics: Mapping[str, np.ndarray]) -> Self:
         """Find their ranges."""
         ranges = {
             name: np.quantile(values.astype(float), [TAIL, 1 - TAIL]).round(DIGITS).tolist()

@@ -21,13 +21,13 @@ LIFT = 0.35  # added to the logit. New rows that are missed are not made up for 
 
 def train_novelty(episodes: Sequence[Episode]) -> Coefficients:
     """Fit it on all the signals."""
-    taught = [one for one in episodes if one.truth[-1] < MOST_UNKNOWN and len(one.truth) > 2]
-    names = list(taught[0].scored.signals)
-    each = [np.broadcast_arrays(*one.scored.signals.values()) for one in taught]
+    trained = [one for one in episodes if one.truth[-1] < MOST_UNKNOWN and len(one.truth) > 2]
+    names = list(trained[0].scored.signals)
+    each = [np.broadcast_arrays(*one.scored.signals.values()) for one in trained]
     columns = np.hstack([[signal[:ROWS_EACH] for signal in signals] for signals in each])
-    table = Standardised.of(dict(zip(names, columns, strict=True)))
-    is_new = np.concatenate([one.is_new[:ROWS_EACH] for one in taught])
-    weights = np.concatenate([np.full(len(one.is_new[:ROWS_EACH]), _weight(one)) for one in taught])
+    table = Standardised.collect(dict(zip(names, columns, strict=True)))
+    is_new = np.concatenate([one.is_new[:ROWS_EACH] for one in trained])
+    weights = np.concatenate([np.full(len(one.is_new[:ROWS_EACH]), _weight(one)) for one in trained])
     fit = LogisticRegression(C=1 / PENALTY, max_iter=1000).fit(table.design(names)[:, 1:], is_new, weights)
     function = table.function(names, np.append(fit.intercept_ + LIFT, fit.coef_))
     return Coefficients({"novelty": function}, table.ranges)

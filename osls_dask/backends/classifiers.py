@@ -7,8 +7,7 @@ import numpy as np
 from osls_dask.backends.jit import compiled, inlined
 from osls_dask.backends.vector import WIDE, aligned, lane_sum, load_wide, maximum, multiply_add, store
 from osls_dask.backends.vector import zero_wide as zero
-from osls_dask.maths.features.classifiers import FOLDS, INPUT_CLIP
-from osls_dask.maths.features.network import NetworkBlock
+from osls_dask.maths.features.classifiers import FOLDS, INPUT_CLIP, NetworkBlock
 
 RUN = 4096  # rows
 TOGETHER = 8  # rows that go down a tree side by side, so that their loads overlap
@@ -24,7 +23,7 @@ class Network(NamedTuple):
     n_classes: int
 
     @classmethod
-    def of(cls, block: NetworkBlock) -> Self:
+    def prepare(cls, block: NetworkBlock) -> Self:
         """An odd layer gets one more unit, of zeros."""
         hidden, output = (np.pad(w, [(0, 0), (0, w.shape[1] % 2), (0, 0)]) for w in (block.hidden, block.output))
         return cls(block.router.copy(), hidden.astype(np.float32), output.astype(np.float32), block.width)

@@ -9,12 +9,10 @@ import numpy as np
 from osls_dask.backends.classifiers import RUN, Network, count_votes, run_network
 from osls_dask.backends.fourier import Bases, feature_sums, write_features
 from osls_dask.backends.threads import one_blas_thread
-from osls_dask.maths.features.block import Block
-from osls_dask.maths.features.forest import ForestBlock
+from osls_dask.maths.features.block import Block, LinearBlock
+from osls_dask.maths.features.classifiers import ForestBlock, NetworkBlock
 from osls_dask.maths.features.fourier import FourierBlock
 from osls_dask.maths.features.landmarks import LandmarkBlock
-from osls_dask.maths.features.linear import LinearBlock
-from osls_dask.maths.features.network import NetworkBlock
 
 CACHED_RUN = 256  # rows whose features or kernel values stay in the cache
 NO_FACTORS = np.zeros(0, np.float32)  # how the compiled loops are told that every row counts once
@@ -71,7 +69,7 @@ def _runs(bounds: np.ndarray, size: int) -> Iterator[tuple[int, int, int]]:
 class _Fourier(CpuBlock):
     def __init__(self, block: FourierBlock) -> None:
         super().__init__(block)
-        self._bases = Bases.of(block)
+        self._bases = Bases.compress(block)
 
     def write(self, rows: np.ndarray, first: int, out: np.ndarray) -> None:
         write_features(rows, first, self._bases, out)
@@ -86,7 +84,7 @@ class _Fourier(CpuBlock):
 class _Network(CpuBlock):
     def __init__(self, block: NetworkBlock) -> None:
         super().__init__(block)
-        self._network = Network.of(block)
+        self._network = Network.prepare(block)
 
     def write(self, rows: np.ndarray, first: int, out: np.ndarray) -> None:
         run_network(rows, first, first + out.shape[1], NO_FACTORS, self._network, out)

@@ -14,10 +14,9 @@ from osls_dask.backends.cuda import Gpu
 from osls_dask.backends.gpu import GpuBackend
 from osls_dask.backends.gpu_blocks import runs_on_gpu
 from osls_dask.errors import INSTALL_CUPY, InputError
-from osls_dask.maths.features.classifiers import FOLDS
+from osls_dask.maths.features.classifiers import FOLDS, HIDDEN_UNITS, NetworkBlock
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.features.fourier import TILE_BASES, FourierBlock
-from osls_dask.maths.features.network import HIDDEN_UNITS, NetworkBlock
 
 NO_DEVICE = 100  # cudaErrorNoDevice
 TOLERANCE = 1e-6  # of a mean or a covariance; the two devices differ by a tenth of it at most

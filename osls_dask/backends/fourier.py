@@ -50,7 +50,7 @@ class Bases(NamedTuple):
     scale: float
 
     @classmethod
-    def of(cls, block: FourierBlock) -> Self:
+    def compress(cls, block: FourierBlock) -> Self:
         """Compress a block's base frequencies, most of whose entries are 0."""
         sides = block.bases.reshape(-1, SIDE, block.bases.shape[2])
         by_any = sides.any(axis=1, keepdims=True)

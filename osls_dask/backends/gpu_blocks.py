@@ -7,8 +7,8 @@ import numpy as np
 
 from osls_dask.backends.cuda import DeviceArray, Gpu
 from osls_dask.maths.features.block import Block
+from osls_dask.maths.features.classifiers import HIDDEN_UNITS, NETWORK_CLASSES, NetworkBlock
 from osls_dask.maths.features.fourier import FourierBlock
-from osls_dask.maths.features.network import HIDDEN_UNITS, NETWORK_CLASSES, NetworkBlock
 
 WARP = 32
 TILES_TOGETHER = 4  # the warps of a CUDA block, which read the same rows and so share them in the cache

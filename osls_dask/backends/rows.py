@@ -54,7 +54,7 @@ def flag_missing(values: np.ndarray, flag: np.float32, measures: np.ndarray, fla
 
 
 @compiled
-def squeeze_column(values: np.ndarray, origin: float, inverse_knee: float) -> np.ndarray:
+def asinh_column(values: np.ndarray, origin: float, inverse_knee: float) -> np.ndarray:
     """Return asinh((values − origin) × inverse_knee) in float64, with NaN for what is not finite."""
     out = np.empty(len(values))
     for i in range(len(values)):

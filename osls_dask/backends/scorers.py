@@ -11,21 +11,21 @@ import numpy as np
 from osls_dask.backends.classifiers import NO_FLOOR, apply_layer, clipped, load_panel, softmax
 from osls_dask.backends.jit import compiled, inlined
 from osls_dask.backends.vector import WIDE, aligned, load_wide, store
-from osls_dask.maths.chances.scorer import Scorer
+from osls_dask.maths.scorer.network import Scorer
 
 
 class Scorers(NamedTuple):
     """The scorers of g groups, layer by layer."""
 
     layers: tuple[np.ndarray, ...]  # each is (g, units, inputs + 1), with an even number of units
-    n_chances: int  # the classes and the unknown
+    n_outputs: int  # the classes and the unknown
 
     @classmethod
-    def of(cls, scorers: Sequence[Scorer]) -> Self:
+    def stack(cls, scorers: Sequence[Scorer]) -> Self:
         """The kernel takes units in pairs, so an odd last layer gets one more."""
         *hidden, last = (np.stack(same) for same in zip(*(scorer.layers for scorer in scorers), strict=True))
-        n_chances = last.shape[1]
-        return cls((*hidden, np.pad(last, [(0, 0), (0, n_chances % 2), (0, 0)])), n_chances)
+        n_outputs = last.shape[1]
+        return cls((*hidden, np.pad(last, [(0, 0), (0, n_outputs % 2), (0, 0)])), n_outputs)
 
     @property
     def n_groups(self) -> int:
@@ -34,37 +34,37 @@ class Scorers(NamedTuple):
     def with_offsets(self, offsets: np.ndarray) -> Self:
         """Add (g, c + 1) offsets to the logits."""
         last = self.layers[-1].copy()
-        last[:, : self.n_chances, -1] += offsets
+        last[:, : self.n_outputs, -1] += offsets
         return self._replace(layers=(*self.layers[:-1], last))
 
-    def chances(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    def probabilities(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Score (d, at least n) standardised rows by the scorers of their (n,) uint32 groups, into (c + 1, n).
 
         A row whose group is past the scorers is not read, and gets NaN.
         """
-        chances = np.empty((self.n_chances, len(groups)), np.float32)
+        probabilities = np.empty((self.n_outputs, len(groups)), np.float32)
         order, bounds = _order_by_group(groups, self.n_groups)
-        chances[:, order[bounds[-1] :]] = np.nan
+        probabilities[:, order[bounds[-1] :]] = np.nan
         # An array that came from another process may be read-only, and Numba would compile again for it.
         layers = tuple(map(_read_only, self.layers))
-        _score_groups(rows, order, bounds, np.flatnonzero(np.diff(bounds)), layers, chances)
-        return chances
+        _score_groups(rows, order, bounds, np.flatnonzero(np.diff(bounds)), layers, probabilities)
+        return probabilities
 
-    def sums(self, chances: np.ndarray, groups: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def sums(self, probabilities: np.ndarray, groups: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         """Add up (c + 1, n) chances, and each row's largest, by group and with any (n,) weights, into (g, c + 2)."""
-        sums = np.zeros((self.n_groups, self.n_chances + 1))
-        _add_by_group(chances, groups, np.ones(len(groups)) if weights is None else weights, sums)
+        sums = np.zeros((self.n_groups, self.n_outputs + 1))
+        _add_by_group(probabilities, groups, np.ones(len(groups)) if weights is None else weights, sums)
         return sums
 
 
 @compiled
-def _add_by_group(chances: np.ndarray, groups: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+def _add_by_group(probabilities: np.ndarray, groups: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(groups)):
         if groups[i] < len(sums):
-            largest = chances[0, i]
-            for k in range(len(chances)):
-                sums[groups[i], k] += weights[i] * chances[k, i]
-                largest = max(largest, chances[k, i])
+            largest = probabilities[0, i]
+            for k in range(len(probabilities)):
+                sums[groups[i], k] += weights[i] * probabilities[k, i]
+                largest = max(largest, probabilities[k, i])
             sums[groups[i], -1] += weights[i] * largest
 
 
@@ -156,12 +156,12 @@ def _scatter(panel: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
 
 
 @compiled
-def likeliest(chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def likeliest(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The place of the largest of each row's (k, n) chances, and that chance. NumPy's is slow along this axis."""
-    places = np.zeros(chances.shape[1], np.int32)
-    largest = chances[0].copy()
-    for k in range(1, len(chances)):
-        line = chances[k]
+    places = np.zeros(probabilities.shape[1], np.int32)
+    largest = probabilities[0].copy()
+    for k in range(1, len(probabilities)):
+        line = probabilities[k]
         for i in range(len(line)):  # with no branch, so that it runs in vectors
             places[i] = max(places[i], np.int32(k) * np.int32(line[i] > largest[i]))
         for i in range(len(line)):

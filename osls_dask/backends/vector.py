@@ -55,13 +55,13 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     vector = signature.return_type
     first_lane = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
 
-    def spread(value: Any, kind: Any) -> Any:
+    def class_std(value: Any, kind: Any) -> Any:
         scalar = context.cast(builder, value, kind, types.float32)
         one = builder.insert_element(ir.Constant(vector.llvm, None), scalar, ir.IntType(32)(0))
         return builder.shuffle_vector(one, one, first_lane)
 
     pairs = zip(values, signature.args, strict=True)
-    return [value if isinstance(kind, Vector) else spread(value, kind) for value, kind in pairs]
+    return [value if isinstance(kind, Vector) else class_std(value, kind) for value, kind in pairs]
 
 
 def _llvm_function(name: str) -> Callable[..., Any]:

@@ -14,8 +14,8 @@ from osls_dask.cli.flags import ClusterOptions
 from osls_dask.cli.local_cluster import start_local_cluster
 from osls_dask.cli.tls import explaining_tls
 from osls_dask.errors import InputError
-from osls_dask.execution.alone import AloneAtFirst
 from osls_dask.execution.runner import Runner
+from osls_dask.execution.threads_first import ThreadsFirstRunner
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -28,7 +28,7 @@ def cluster_runner(options: ClusterOptions, device: str) -> Iterator[Runner]:
     A cluster that the user has named is needed for the first task. Otherwise a small job does without.
     """
     is_named = any(options.values().values()) or dask.config.get("scheduler-address", None)
-    runner_type = Runner if is_named else AloneAtFirst
+    runner_type = Runner if is_named else ThreadsFirstRunner
     with ExitStack() as stack:
         yield runner_type(lambda: _connect(options, device, stack), progress_display())
 

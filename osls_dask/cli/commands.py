@@ -71,8 +71,8 @@ def demo(*, style: Format = ResultFormat.table, outputs: Outputs = [], cluster: 
     """Generate a small lake, run on it, and show the estimate beside the truth."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import print_warnings
-    from osls_dask.jobs.generate import generate
-    from osls_dask.jobs.run import run
+    from osls_dask.commands.generate import generate
+    from osls_dask.commands.run import run
 
     delivery = Delivery(style, outputs)
     with tempfile.TemporaryDirectory(prefix="osls-demo-") as lake, cluster_runner(cluster, "auto") as runner:
@@ -90,7 +90,7 @@ def generate(
     """Write a synthetic lake: DIR/source, DIR/target and DIR/truth.json."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import say
-    from osls_dask.jobs.generate import generate, whole_or_nothing
+    from osls_dask.commands.generate import generate, whole_or_nothing
 
     with whole_or_nothing(folder), cluster_runner(cluster, "cpu") as runner:
         generate(runner, folder, options)
@@ -109,7 +109,7 @@ def fit(
 ) -> None:
     """Summarize each class of a labelled source, and save the model."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.jobs.fit import fit
+    from osls_dask.commands.fit.command import fit
 
     check_writable(outputs)
     with cluster_runner(cluster, options.device) as runner:
@@ -130,7 +130,7 @@ def estimate(
 ) -> None:
     """Estimate each class's share of a target, and the unknown share."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.jobs.estimate import estimate
+    from osls_dask.commands.estimate.command import estimate
 
     delivery = Delivery(style, outputs, alert, options.closed_set)
     with cluster_runner(cluster, options.device) as runner:
@@ -154,7 +154,7 @@ def classify(
     """Write each row's class and its chance of being unknown, and print the estimate."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import say
-    from osls_dask.jobs.classify import classify
+    from osls_dask.commands.classify.command import classify
 
     output = only_value("--output", outputs)
     delivery = Delivery(style, [], alert, options.closed_set)
@@ -182,7 +182,7 @@ def run(
     """Fit and estimate in one go."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import print_warnings
-    from osls_dask.jobs.run import run
+    from osls_dask.commands.run import run
 
     delivery = Delivery(style, outputs, alert, estimate_options.closed_set)
     with cluster_runner(cluster, fit_options.device) as runner:
@@ -211,7 +211,7 @@ def summarize(
 ) -> None:
     """Read a target once, and save a summary that `estimate` takes in its place."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.jobs.summarize import summarize
+    from osls_dask.commands.summarize import summarize
 
     check_writable(outputs)
     with cluster_runner(cluster, options.device) as runner:
@@ -226,7 +226,7 @@ def merge(
     outputs: Annotated[list[str], output_flag("FILE", "The file to write.")],
 ) -> None:
     """Add up summaries, or models that share a feature map."""
-    from osls_dask.jobs.merge import merge
+    from osls_dask.commands.merge.command import merge
 
     check_writable(outputs)
     save(merge(expand_lists(*files)), outputs)
@@ -246,7 +246,7 @@ def validate(
 ) -> None:
     """Test how far the estimates can be trusted on this data. --by names batches to leave out in turn."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.jobs.validate.job import validate
+    from osls_dask.commands.validate.command import validate
     from osls_dask.report.files import VALIDATION_FORMATS, file_writer
 
     write = file_writer(outputs, VALIDATION_FORMATS)
@@ -271,7 +271,7 @@ def explain(
 ) -> None:
     """Split the unknown into clusters, each with its share, some rows, and the columns that set it apart."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.jobs.explain import explain
+    from osls_dask.commands.explain.command import explain
     from osls_dask.report.files import EXPLANATION_FORMATS, file_writer
 
     write = file_writer(outputs, EXPLANATION_FORMATS)
@@ -294,7 +294,7 @@ def sample(
     """Draw the rows that are most worth labelling, for `audit`."""
     from osls_dask.cli.cluster import cluster_runner
     from osls_dask.cli.console import say
-    from osls_dask.jobs.sample import sample
+    from osls_dask.commands.audit.sample import sample
     from osls_dask.report.files import SAMPLE_FORMATS, file_writer
 
     write = file_writer(outputs, SAMPLE_FORMATS)
@@ -321,7 +321,7 @@ def audit(
 ) -> None:
     """Correct the shares by a labelled sample of the target, whatever has drifted."""
     from osls_dask.cli.cluster import cluster_runner
-    from osls_dask.jobs.audit import audit
+    from osls_dask.commands.audit.command import audit
 
     delivery = Delivery(style, outputs, alert, options.closed_set)
     with cluster_runner(cluster, options.device) as runner:
@@ -337,7 +337,7 @@ def compare(
     outputs: Outputs = [],
 ) -> None:
     """Test which shares differ between conditions, with the groups as replicates."""
-    from osls_dask.jobs.compare import compare
+    from osls_dask.commands.compare import compare
     from osls_dask.report.files import COMPARISON_FORMATS, file_writer
 
     write = file_writer(outputs, COMPARISON_FORMATS)
@@ -352,6 +352,6 @@ def inspect(
     style: PlainFormat = ReportFormat.table,
 ) -> None:
     """Show what a model or a summary holds."""
-    from osls_dask.jobs.merge import load
+    from osls_dask.commands.merge.command import load
 
     print_contents(load(file), style)

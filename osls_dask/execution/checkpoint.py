@@ -8,24 +8,26 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
 from osls_dask import notices
 from osls_dask.errors import InputError
-from osls_dask.execution.task_sizes import TaskSizes
+from osls_dask.execution.capacity import TaskSizes
 from osls_dask.lake.identity import Input
 from osls_dask.lake.piece import Piece
 from osls_dask.lake.storage.location import Location
 from osls_dask.store.archive import Archive, Packed, read_archive, write_archive
+from osls_dask.store.codec import decode, encode
 from osls_dask.version import __version__
 
 Part = TypeVar("Part")
 Manifest = TypeVar("Manifest")
 
 KIND = "checkpoint"
-LAYOUT = 6  # raise it whenever what a task saves changes, so that no older work is misread
+LAYOUT = 7  # raise it whenever what a task saves changes, so that no older work is misread
 JOB_FILE = "job"
 JOBS_COMPARED = 20  # of the others in a folder, to say what has changed
 
@@ -35,8 +37,13 @@ class Saving(Generic[Part]):
     """How a pass's results are kept."""
 
     stage: str  # begins their files' names, and must differ between two passes of one job
-    pack: Callable[[Part], Packed]
-    unpack: Callable[[Archive], Part]
+    kind: type[Part]  # which store/codec.py must be able to write
+    # Applied to a result that is read back. It is given a function that decodes an untyped entry as some type.
+    resume: Callable[[Part, Callable[[Any, type], Any]], Part]
+
+
+class _PartManifest(msgspec.Struct):
+    part: Any
 
 
 class _AnyJobManifest(msgspec.Struct):
@@ -79,8 +86,13 @@ class Checkpoint:
 
     def load(self, saving: Saving[Part], pieces: Sequence[Piece]) -> Part | None:
         """A task's earlier result, or None if that is missing or damaged."""
+
+        def parse(archive: Archive) -> Part:
+            part = decode(archive.manifest(_PartManifest).part, saving.kind, archive)
+            return saving.resume(part, partial(decode, archive=archive))
+
         try:
-            return read_archive(self._file(saving, pieces), saving.unpack)
+            return read_archive(self._file(saving, pieces), parse)
         except InputError:
             return None
 
@@ -93,7 +105,8 @@ class Checkpoint:
 
     def save(self, saving: Saving[Part], pieces: Sequence[Piece], part: Part) -> None:
         """Keep the result of the task that read these pieces."""
-        write_archive(self._file(saving, pieces), saving.pack(part))
+        entry, arrays = encode(part, "part")
+        write_archive(self._file(saving, pieces), Packed(KIND, _PartManifest(entry), arrays))
 
     def _file(self, saving: Saving[Part], pieces: Sequence[Piece]) -> Location:
         return self.folder / f"{saving.stage}-{hash_of([(piece.first_row, piece.rows) for piece in pieces])}"

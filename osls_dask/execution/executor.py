@@ -11,13 +11,13 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from osls_dask.execution.capacity import TaskSizes, bundle
 from osls_dask.execution.checkpoint import Checkpoint, Saving
 from osls_dask.execution.progress import Meter
 from osls_dask.execution.runner import Pending, Runner
-from osls_dask.execution.task_sizes import TaskSizes, bundle
 from osls_dask.lake.batch import Batch, Wanted
 from osls_dask.lake.dataset import Dataset
-from osls_dask.lake.encoding.kinds import entry_of
+from osls_dask.lake.encoding.schemas import entry_of
 from osls_dask.lake.piece import Piece, piece_rows
 from osls_dask.notices import Notice
 from osls_dask.options import PassOptions
@@ -114,7 +114,7 @@ class Executor:
     @property
     def sizes(self) -> TaskSizes:
         """For the cluster as it is now. This may start one, so whatever can be refused without one comes first."""
-        return self.fixed_sizes or TaskSizes.of(self.runner.capacity, self.chunk_rows)
+        return self.fixed_sizes or TaskSizes.choose(self.runner.capacity, self.chunk_rows)
 
     @property
     def warnings(self) -> Sequence[Notice]:

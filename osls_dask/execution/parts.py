@@ -14,8 +14,8 @@ from typing import BinaryIO, Self
 import msgspec
 
 from osls_dask.errors import InputError, listing
+from osls_dask.execution.capacity import TaskSizes
 from osls_dask.execution.checkpoint import hash_of, read_job
-from osls_dask.execution.task_sizes import TaskSizes
 from osls_dask.lake.piece import Piece
 from osls_dask.lake.storage.location import DRAFT_NAME, Location
 from osls_dask.store.archive import Packed, write_archive

@@ -41,7 +41,7 @@ def key_names(keying: Keying) -> tuple[str, ...]:
 
 def with_period_columns(names: Sequence[str]) -> list[str]:
     """Add `at` for day(at). The name itself stays, since a column may be called so."""
-    return [*names, *(period.column for period in map(Period.of, names) if period)]
+    return [*names, *(period.column for period in map(Period.parse, names) if period)]
 
 
 @dataclass(frozen=True)

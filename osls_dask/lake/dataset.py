@@ -13,10 +13,10 @@ from osls_dask.errors import InputError, listing
 from osls_dask.lake.batch import Wanted, with_period_columns
 from osls_dask.lake.encoding.groups import check_group_type
 from osls_dask.lake.encoding.labels import check_label_type
-from osls_dask.lake.encoding.members import paths_of, with_members
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.encoding.names import folded, stored_name
 from osls_dask.lake.encoding.numbers import NumberColumn
+from osls_dask.lake.encoding.schemas import paths_of, with_members
 from osls_dask.lake.encoding.text import is_text
 from osls_dask.lake.encoding.times import Period, first_zone, is_file
 from osls_dask.lake.identity import FilteredInput, Input, TableInput, sha256_of
@@ -127,7 +127,7 @@ class Dataset:
         if selection.weight is not None:
             for origin, data_type in self._types_of(selection.weight, "weight").items():
                 NumberColumn(selection.weight).check_type(data_type, origin)
-        periods = {name: period for name in others if (period := Period.of(name))}
+        periods = {name: period for name in others if (period := Period.parse(name))}
         found = {name: first_zone(self._column_types(period.column).values()) for name, period in periods.items()}
         zones = {name: zone for name, zone in found.items() if zone}
         if not (selection or zones or na_values.texts):
@@ -178,7 +178,7 @@ class Dataset:
     def check_groups(self, by: Sequence[str], option: str = "by") -> None:
         """Refuse a name in `by` that some file lacks, or holds in a type that cannot name groups."""
         for name in by:
-            period = Period.of(name)
+            period = Period.parse(name)
             if self._has(name) or not (period or is_file(name)):
                 for origin, data_type in self._types_of(name, option).items():
                     check_group_type(data_type, name, origin)

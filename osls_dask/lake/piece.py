@@ -17,13 +17,12 @@ from osls_dask.errors import InputError
 from osls_dask.lake.batch import Batch, Keying, Wanted
 from osls_dask.lake.encoding.categories import CategoryColumn
 from osls_dask.lake.encoding.column import Column
-from osls_dask.lake.encoding.dates import read_times
 from osls_dask.lake.encoding.groups import GroupValue, code_group_values, combine
 from osls_dask.lake.encoding.labels import Coded, as_label, class_of, code_labels
 from osls_dask.lake.encoding.lists import row_lengths
 from osls_dask.lake.encoding.na_values import NO_NA_VALUES, NaValues
 from osls_dask.lake.encoding.names import stored_name
-from osls_dask.lake.encoding.times import Period, is_file
+from osls_dask.lake.encoding.times import Period, is_file, read_times
 from osls_dask.lake.places import Arrays
 from osls_dask.lake.selection.selection import EVERY_ROW, Selection
 
@@ -84,7 +83,7 @@ class Piece(ABC):
             return as_label(self.partition_value(name))
         if is_file(name):
             return self.uri
-        period = Period.of(name)
+        period = Period.parse(name)
         assert period
         codes, values = period.code(self._times(period.column, Arrays(1, [], {})), None, self.origin)
         return values[codes[0]]
@@ -165,7 +164,7 @@ class Piece(ABC):
     def _code_group(self, name: str, arrays: Arrays, zeros: np.ndarray) -> Coded:
         if name in arrays.others:
             return code_group_values(_where_selected(arrays, name), name, self.origin)
-        period = Period.of(name)
+        period = Period.parse(name)
         if period and period.column in arrays.others and not self._has_key(name):
             selected = arrays._replace(others={period.column: _where_selected(arrays, period.column)})
             return period.code(self._times(period.column, selected), self.zones.get(name), self.origin)

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from osls_dask.lake.encoding.members import Path, array_at, paths_of
 from osls_dask.lake.encoding.names import stored_name, stored_names
+from osls_dask.lake.encoding.schemas import Path, array_at, paths_of
 
 
 class Arrays(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from osls_dask.maths.summaries.hashing import scramble
+from osls_dask.maths.summaries.sample import scramble
 
 SAMPLED = 2048  # rows of a pass
 MOST_KEPT = 32 * SAMPLED  # of all the passes in a merged file

@@ -23,7 +23,7 @@ class Replicates(NamedTuple):
     is_disputed: np.ndarray  # (n,): whether part of the group may be drift or may be new
 
     @classmethod
-    def of(cls, figures: np.ndarray, is_disputed: np.ndarray, confidence: float) -> Self:
+    def from_figures(cls, figures: np.ndarray, is_disputed: np.ndarray, confidence: float) -> Self:
         """Take (n, k, 3) shares with the ends of their intervals."""
         margins = figures[..., 1:] - figures[..., :1]
         errors = np.sqrt(np.mean(margins**2, axis=-1)) / special.ndtri((1 + confidence) / 2)
@@ -46,14 +46,14 @@ class Replicates(NamedTuple):
         return np.asarray(self.shares.mean(axis=0))
 
     @property
-    def spread(self) -> np.ndarray:
+    def class_std(self) -> np.ndarray:
         """The variance between the groups' estimates."""
         return np.asarray(self.shares.var(axis=0, ddof=1))
 
     @property
     def precision(self) -> np.ndarray:
         """Of the mean's log odds."""
-        variance = np.maximum(self.spread, self.own_variance) + ROUNDING**2
+        variance = np.maximum(self.class_std, self.own_variance) + ROUNDING**2
         return np.asarray(self.size * _room(self.means) ** 2 / variance)
 
     def variance_at(self, means: np.ndarray) -> np.ndarray:
@@ -65,9 +65,9 @@ class Replicates(NamedTuple):
         And a few groups may agree more closely than any of them was measured.
         """
         growth = _room(means) / _room(self.means)
-        lopsidedness = np.minimum(self.spread / _room(self.means) ** 2, 1)
+        lopsidedness = np.minimum(self.class_std / _room(self.means) ** 2, 1)
         growth *= np.maximum(growth, 1) ** lopsidedness
-        return np.asarray(np.maximum(growth * self.spread, self.own_variance) + ROUNDING**2)
+        return np.asarray(np.maximum(growth * self.class_std, self.own_variance) + ROUNDING**2)
 
     @property
     def disputed_error(self) -> np.ndarray:
@@ -125,8 +125,8 @@ def _room(means: np.ndarray) -> np.ndarray:
 
 def _of_pairs(baseline: Replicates, other: Replicates) -> tuple[np.ndarray, np.ndarray]:
     """The variance of the mean change, and its degrees of freedom."""
-    spread = (other.shares - baseline.shares).var(axis=0, ddof=1)
-    variance = np.maximum(spread, baseline.own_variance + other.own_variance) + ROUNDING**2
+    class_std = (other.shares - baseline.shares).var(axis=0, ddof=1)
+    variance = np.maximum(class_std, baseline.own_variance + other.own_variance) + ROUNDING**2
     return variance / baseline.size, np.full(len(variance), baseline.size - 1)
 
 

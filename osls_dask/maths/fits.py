@@ -9,12 +9,12 @@ import numpy as np
 from osls_dask.maths import gate
 from osls_dask.maths.classifier.estimator import ClassifierEstimator, Counts
 from osls_dask.maths.coefficients import Statistics, shipped
-from osls_dask.maths.drift.far import FarRows, Horizons
+from osls_dask.maths.drift.far import FarRows, SourceExtent
 from osls_dask.maths.estimate import Estimate, Fit, Hypothesis
 from osls_dask.maths.features.block import Role
+from osls_dask.maths.kernel.class_misfit import Shifted, fit_shifted
 from osls_dask.maths.kernel.confusion import Confusion
 from osls_dask.maths.kernel.estimator import KernelEstimator, KernelFit
-from osls_dask.maths.kernel.shifts import Shifted, fit_shifted
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.neighbours.estimator import NeighbourEstimator, NeighbourFit
 from osls_dask.maths.summaries.key_summary import KeySummary
@@ -29,7 +29,7 @@ class Estimators(NamedTuple):
     source: PreparedSource
     neighbours: NeighbourEstimator | None  # if the model has prototypes
     classifier: ClassifierEstimator
-    horizons: Horizons | None  # if its classes have sketches
+    extent: SourceExtent | None  # if its classes have sketches
     held_out_unknown: float | None
 
     @property
@@ -37,7 +37,7 @@ class Estimators(NamedTuple):
         return gate.Batches(self.classifier.has_batches, self.held_out_unknown)
 
 
-class Target(NamedTuple):
+class TargetSummary(NamedTuple):
     """The classifier takes any counts that a summary has kept, else the sampled rows, and else the sketch."""
 
     summary: KeySummary
@@ -50,7 +50,7 @@ class Fits:
     """What the estimators find in one target. Each is run when first it is asked for."""
 
     estimators: Estimators
-    target: Target
+    target: TargetSummary
 
     @cached_property
     def kernel(self) -> KernelFit | None:
@@ -72,9 +72,11 @@ class Fits:
     def unchanged(self) -> gate.Unchanged:
         """The kernel estimator and the neighbours, as far as there are both."""
         if self.kernel:
-            return gate.Unchanged.of(self.kernel.signs, self.neighbours.signs if self.neighbours else None, shipped())
+            return gate.Unchanged.blend(
+                self.kernel.signs, self.neighbours.signs if self.neighbours else None, shipped()
+            )
         assert self.neighbours
-        return gate.Unchanged.of_neighbours(self.neighbours.signs, self.neighbours.tallies.source.rows)
+        return gate.Unchanged.of_neighbours(self.neighbours.signs, self.neighbours.histograms.source.rows)
 
     @cached_property
     def shifted(self) -> Shifted | None:
@@ -89,7 +91,7 @@ class Fits:
     def confusion(self) -> Confusion:
         """The classes that the leading estimator of unchanged classes cannot tell apart."""
         if self.neighbours and self.is_led_by_neighbours:
-            return self.neighbours.tallies.source.confusion
+            return self.neighbours.histograms.source.confusion
         return self.estimators.source.confusion
 
     def probabilities(self, align: str) -> gate.Probabilities:
@@ -123,10 +125,10 @@ class Fits:
 
     @cached_property
     def _far_rows(self) -> list[FarRows]:
-        horizons, sketch = self.estimators.horizons, self.target.summary.whole_sketch
-        if not (horizons and sketch):
+        extent, sketch = self.estimators.extent, self.target.summary.whole_sketch
+        if not (extent and sketch):
             return [FarRows(0, 0)] * 2
-        return horizons.far_rows(sketch, self.unchanged.estimate.shares[:-1])
+        return extent.far_rows(sketch, self.unchanged.estimate.shares[:-1])
 
     @cached_property
     def _unchanged_statistics(self) -> Statistics:

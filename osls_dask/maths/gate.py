@@ -12,9 +12,8 @@ from scipy import special
 from osls_dask.maths.classifier.estimator import Counts
 from osls_dask.maths.coefficients import Coefficients, Statistics
 from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
-from osls_dask.maths.kernel.class_misfit import ClassMisfit
+from osls_dask.maths.kernel.class_misfit import ClassMisfit, Shifted
 from osls_dask.maths.kernel.estimator import SPILL, KernelSigns
-from osls_dask.maths.kernel.shifts import Shifted
 from osls_dask.maths.neighbours.estimator import NeighbourSigns
 
 RULED_OUT = 0.01  # this much is taken off each probability, so that a hypothesis with less has no effect at all
@@ -47,7 +46,7 @@ class Unchanged(NamedTuple):
     neighbours_weight: float
 
     @classmethod
-    def of(cls, kernel: KernelSigns, neighbours: NeighbourSigns | None, coefficients: Coefficients) -> "Unchanged":
+    def blend(cls, kernel: KernelSigns, neighbours: NeighbourSigns | None, coefficients: Coefficients) -> "Unchanged":
         """Weigh the two."""
         if neighbours is None:
             return cls(kernel, None, 0.0)
@@ -181,9 +180,9 @@ def without_ruled_out(raw: np.ndarray) -> np.ndarray:
     return np.asarray(left / left.sum(axis=-1, keepdims=True))
 
 
-def by_hypothesis(chances: np.ndarray) -> Probabilities:
+def by_hypothesis(probabilities: np.ndarray) -> Probabilities:
     """Name (3,) probabilities."""
-    return {one: chance for one, chance in zip(Hypothesis, chances.tolist(), strict=True) if chance}
+    return {one: chance for one, chance in zip(Hypothesis, probabilities.tolist(), strict=True) if chance}
 
 
 def with_margins(estimate: Estimate, hypothesis: Hypothesis, found: Statistics, coefficients: Coefficients) -> Estimate:
@@ -214,10 +213,10 @@ class Mixture(NamedTuple):
     above: np.ndarray
 
     @classmethod
-    def of(cls, estimates: Mapping[Hypothesis, Estimate], chances: Mapping[Hypothesis, float]) -> "Mixture":
+    def weigh(cls, estimates: Mapping[Hypothesis, Estimate], probabilities: Mapping[Hypothesis, float]) -> "Mixture":
         """Put the estimates of some hypotheses side by side."""
-        shares, _, below, above = zip(*(estimates[hypothesis] for hypothesis in chances), strict=True)
-        tiled = np.tile(list(chances.values()), (len(shares[0]), 1))
+        shares, _, below, above = zip(*(estimates[hypothesis] for hypothesis in probabilities), strict=True)
+        tiled = np.tile(list(probabilities.values()), (len(shares[0]), 1))
         return cls(tiled, share_weights(tiled), *map(np.column_stack, (shares, below, above)))
 
     @property
@@ -244,9 +243,9 @@ class Mixture(NamedTuple):
         return Interval(np.minimum(low, self.shares), np.maximum(high, self.shares))
 
 
-def share_weights(chances: np.ndarray) -> np.ndarray:
+def share_weights(probabilities: np.ndarray) -> np.ndarray:
     """Give the weight of each hypothesis in the shares, from their (..., k) probabilities."""
-    weights = chances**SHARPNESS
+    weights = probabilities**SHARPNESS
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 

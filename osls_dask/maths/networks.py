@@ -93,8 +93,8 @@ def write_gradients(layers: Sequence[np.ndarray], exercise: Exercise, gradients:
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
     """The floor keeps float32 away from its subnormal numbers, which are very slow."""
-    chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -25))
-    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+    probabilities = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -25))
+    return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
 
 def _as_layers(flat: np.ndarray, shapes: Sequence[tuple[int, int]]) -> list[np.ndarray]:

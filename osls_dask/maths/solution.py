@@ -15,8 +15,8 @@ class Status(Enum):
 
     MIXTURE = auto()  # it differs from a mixture of the classes as they were by no more than chance
     UNKNOWN_ROWS = auto()  # it differs by more, and an unknown share that is clearly above 0 accounts for that
-    ALIGNED = auto()  # the classes have moved, and the classifier estimator allowed for that
-    TOLERATED = auto()  # they have changed in other ways too
+    MOVED = auto()  # the classes have moved, and the classifier estimator allowed for that
+    CHANGED = auto()  # they have changed in other ways too
     UNEXPLAINED = auto()  # it differs by more than chance, and neither unknown rows nor movement account for that
 
 
@@ -48,7 +48,7 @@ class Solution:
     covariance: np.ndarray  # (c + 1, c + 1): of their sampling error
     target_covariance: np.ndarray  # the part of it that is due to the target's mean of φ
     interval: Interval  # which allows for bias too
-    interval_as_read: Interval  # before twins were given their total, which says nothing of a parent's error
+    interval_apart: Interval  # before twins were given their total, which says nothing of a parent's error
     probabilities: dict[Hypothesis, float]  # in the open set, of those that are not ruled out
     weights: dict[Hypothesis, float]  # of their estimates in the shares
     status: Status

@@ -7,14 +7,12 @@ from scipy import special
 
 from osls_dask.maths import gate, published
 from osls_dask.maths.drift.changes import Changes, clear_shifts, find_rescaled_columns, has_mix_changed
-from osls_dask.maths.drift.lone_columns import find_label_codes, find_lone_misfit
-from osls_dask.maths.drift.odd_columns import find_odd_columns
+from osls_dask.maths.drift.columns import find_label_codes, find_lone_misfit, find_odd_columns
 from osls_dask.maths.estimate import Estimate, Hypothesis, Interval
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.fits import Fits
 from osls_dask.maths.kernel.confusion import Confusion
-from osls_dask.maths.kernel.diagnostics import UNMEASURED, diagnose
-from osls_dask.maths.kernel.misfit import MISFIT_LEVEL, measure_misfit
+from osls_dask.maths.kernel.diagnostics import MISFIT_LEVEL, UNMEASURED, diagnose, measure_misfit
 from osls_dask.maths.kernel.problem import FEW_ROWS, Problem
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Evidence, Solution, Status
@@ -24,7 +22,7 @@ from osls_dask.options import EstimateOptions
 
 SURE = 1 - MISFIT_LEVEL  # the findings keep this confidence, whatever that of the user's intervals is
 NEGLIGIBLE = 0.02  # an unknown share, or a disagreement about one, that is left to the interval
-SAME_SPREAD = 0.15  # by this part of itself may the variance of classes differ that have moved and no more
+SAME_VARIANCE = 0.15  # by this part of itself may the variance of classes differ that have moved and no more
 
 Estimates = dict[Hypothesis, Estimate]
 
@@ -67,8 +65,8 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
         shares=reported.shares,
         covariance=np.tensordot(reported.weights[0], [one.covariance for one in estimates.values()], axes=1),
         target_covariance=target_covariance,
-        interval=_spanning_twins(reported.shares, interval, fits.confusion),
-        interval_as_read=interval,
+        interval=_span_confusable(reported.shares, interval, fits.confusion),
+        interval_apart=interval,
         probabilities=probabilities,
         weights=weights,
         status=_status(fits, least_unknown, changes),
@@ -107,7 +105,7 @@ def _as_published(problem: Problem, options: EstimateOptions) -> Solution:
         covariance=estimate.covariance,
         target_covariance=of_target,
         interval=interval,
-        interval_as_read=interval,
+        interval_apart=interval,
         probabilities=unchanged,
         weights=unchanged,
         status=Status.MIXTURE if not misfit.significant else Status.UNKNOWN_ROWS if is_new else Status.UNEXPLAINED,
@@ -124,7 +122,7 @@ def _as_published(problem: Problem, options: EstimateOptions) -> Solution:
 
 def _mixture(fits: Fits, estimates: Estimates, probabilities: gate.Probabilities) -> gate.Mixture:
     """Where the classifier could not run, drift only widens the intervals."""
-    mixture = gate.Mixture.of(estimates, probabilities)
+    mixture = gate.Mixture.weigh(estimates, probabilities)
     is_guess = np.array([one is not Hypothesis.UNCHANGED and fits.counts is None for one in probabilities])
     if is_guess.any() and not is_guess.all():
         return mixture._replace(weights=gate.share_weights(mixture.probabilities * ~is_guess))
@@ -140,12 +138,12 @@ def _given_nothing_new(estimates: Estimates, probabilities: gate.Probabilities) 
     return gate.by_hypothesis(gate.without_ruled_out(np.array([unchanged, drifted, 0]) / (unchanged + drifted)))
 
 
-def _spanning_twins(shares: np.ndarray, interval: Interval, confusion: Confusion) -> Interval:
+def _span_confusable(shares: np.ndarray, interval: Interval, confusion: Confusion) -> Interval:
     """Of classes that cannot be told apart, the total is known, but not its division."""
     low, high = interval.low.copy(), interval.high.copy()
-    for twins in confusion.unresolved:
-        low[twins] = 0
-        high[twins] = min(shares[twins].sum() + np.linalg.norm((interval.high - shares)[twins]), 1)
+    for confusable in confusion.unresolved:
+        low[confusable] = 0
+        high[confusable] = min(shares[confusable].sum() + np.linalg.norm((interval.high - shares)[confusable]), 1)
     return Interval(low, high)
 
 
@@ -160,20 +158,20 @@ def _mixups(fits: Fits, drifted: float) -> np.ndarray | None:
 def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
     problem = Problem(fits.estimators.source, fits.target.summary)
     shares = mixture.shares
-    sure = _spanning_twins(shares, mixture.interval(SURE), fits.confusion)
-    shifts, has_same_spread = None, False
+    sure = _span_confusable(shares, mixture.interval(SURE), fits.confusion)
+    shifts, has_same_variance = None, False
     if is_drifted and fits.counts and (usual := fits.estimators.classifier.source_counts):
         is_measured = (fits.counts.variances > 0) & (usual.variances > 0)
-        spread = problem.source.spread
+        class_std = problem.source.class_std
         shifts = np.divide(
             fits.counts.centres - usual.centres,
-            spread,
+            class_std,
             out=np.zeros_like(usual.centres),
-            where=np.outer(is_measured, spread > 0),
+            where=np.outer(is_measured, class_std > 0),
         )
         shifts = clear_shifts(problem, shifts, shares, fits.counts.rows, mixture.interval(0.95))
         ours, theirs = (shares[:-1] @ (one.variances * is_measured) for one in (fits.counts, usual))
-        has_same_spread = abs(ours - theirs) < SAME_SPREAD * theirs
+        has_same_variance = abs(ours - theirs) < SAME_VARIANCE * theirs
     rescalings = find_rescaled_columns(problem, fits.unchanged.kernel, shares[-1]) if problem.has_profile else []
     profiles = problem.source.distinct_profiles if problem.has_profile else []
     looks_new = bool(profiles) and fits.unchanged.estimate.interval(SURE).low[-1] > NEGLIGIBLE
@@ -182,7 +180,7 @@ def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
         # In another unit, any rows look new. An offset alone may just as well be a new class.
         something_new=bool(sure.low[-1] > 0 and not any(one.is_stretch for one in rescalings)),
         shifts=shifts,
-        has_only_moved=bool(has_same_spread and shifts is not None and shifts.any()),
+        has_only_moved=bool(has_same_variance and shifts is not None and shifts.any()),
         rescalings=rescalings,
         odd_columns=find_odd_columns(profiles, problem.target.profile) if profiles else [],
         label_codes=find_label_codes(profiles) if looks_new else [],
@@ -192,7 +190,7 @@ def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
 
 def _status(fits: Fits, least_unknown: float, changes: Changes) -> Status:
     if changes.shifts is not None:
-        return Status.ALIGNED if changes.has_only_moved else Status.TOLERATED
+        return Status.MOVED if changes.has_only_moved else Status.CHANGED
     if fits.kernel and not fits.kernel.misfit.significant:
         return Status.MIXTURE
     unknown = max(least_unknown, fits.unchanged.estimate.interval(0.95).low[-1])

@@ -27,13 +27,13 @@ class Totals:
     sampling: np.ndarray  # (c + 1, c + 1): the covariance, scaled to that of margins
     allowances: np.ndarray  # (2, c + 1). What a set of twins has in common stands under its first class
     mixups: np.ndarray  # (2, c + 1, c + 1): the part of those that is known to be owed to each other class
-    twins: list[list[int]]  # classes that can hardly be told apart, or not at all
+    confusable: list[list[int]]  # classes that can hardly be told apart, or not at all
 
     @classmethod
-    def of(cls, solution: Solution, confidence: float) -> Self:
+    def from_solution(cls, solution: Solution, confidence: float) -> Self:
         """Split the margins of a solution whose intervals have this confidence."""
         shares = solution.shares
-        low, high = solution.interval_as_read
+        low, high = solution.interval_apart
         reach = special.ndtri((1 + confidence) / 2)
         sampling = reach**2 * solution.covariance
         margins = np.maximum([shares - low, high - shares], 0)
@@ -44,14 +44,14 @@ class Totals:
         # An interval that is cut off at 0 or 1 hides its allowance on that side, so the other side's stands in.
         mirrored = np.maximum(allowances - mixed_up, 0)[::-1] + mixed_up
         allowances = np.where([low <= 0, high >= 1], np.clip(mirrored, allowances, margins + mixed_up), allowances)
-        allowances = _with_twins_as_one(allowances, mixed_up, solution, reach)
+        allowances = _join_confusable(allowances, mixed_up, solution, reach)
         return cls(shares, margins, sampling, allowances, mixups, solution.evidence.confusion.similar)
 
     def of_sets(self, sets: np.ndarray) -> np.ndarray:
         """Give each set's total. Twins that it divides may be all inside it or all outside."""
         least = sets.copy()
         most = sets.copy()
-        for members in self.twins:
+        for members in self.confusable:
             least[:, members] = sets[:, members].all(axis=1, keepdims=True)
             most[:, members] = sets[:, members].any(axis=1, keepdims=True)
         total = sets @ self.shares
@@ -93,7 +93,7 @@ class Totals:
             return np.asarray(margin)
         # No share is below 0, so the errors of absent classes all add to a total, and do not cancel.
         may_be_absent = self.margins[BELOW] >= self.shares
-        for members in self.twins:
+        for members in self.confusable:
             may_be_absent[members] = False
         invented = np.minimum(sets * may_be_absent * self.shares, margin[:, None]).sum(axis=1)
         return np.asarray(np.hypot(margin, invented))
@@ -103,27 +103,27 @@ class Totals:
         return np.asarray(sets * np.maximum(self.allowances[side] - sets @ self.mixups[side], 0))
 
 
-def _with_twins_as_one(allowances: np.ndarray, mixed_up: np.ndarray, solution: Solution, reach: float) -> np.ndarray:
+def _join_confusable(allowances: np.ndarray, mixed_up: np.ndarray, solution: Solution, reach: float) -> np.ndarray:
     """The margins of twins are about their division. Their total errs as far as another heading can gain or lose."""
     shares = solution.shares
-    twins = solution.evidence.confusion.similar
+    confusable = solution.evidence.confusion.similar
     # The classifier estimator gives them any class's upper ends. Its mixups say what those owe to the division.
-    high = solution.interval_as_read.high
-    as_read = [each for each in twins if solution.mixups is not None and high[each].min() <= shares[each].sum()]
-    spanned = [each for each in twins if each not in as_read]
+    high = solution.interval_apart.high
+    kept_apart = [each for each in confusable if solution.mixups is not None and high[each].min() <= shares[each].sum()]
+    spanned = [each for each in confusable if each not in kept_apart]
     own = np.maximum(allowances - mixed_up, 0)
     for members in spanned:
         own[:, members] = 0
-    for members in as_read:
+    for members in kept_apart:
         own[BELOW, members] = own[ABOVE, members]
     largest = own[:, :-1].max()
     to_unknown, from_unknown = own[::-1, -1]
     # What drift moves between two sets of twins shows in no margin.
-    is_hidden = len(twins) > 1 and solution.status in (Status.ALIGNED, Status.TOLERATED)
+    is_hidden = len(confusable) > 1 and solution.status in (Status.MOVED, Status.CHANGED)
     for members in spanned:
         hidden = is_hidden * reach * HIDDEN_DRIFT * np.sqrt(shares[members].sum())
         own[:, members[0]] = np.hypot([to_unknown, from_unknown], np.hypot(largest, hidden))
-    for members in as_read:  # their lower ends are 0, which hides what another hypothesis would take from them
+    for members in kept_apart:  # their lower ends are 0, which hides what another hypothesis would take from them
         at_stake = np.hypot(largest, solution.evidence.drift_or_new * to_unknown)
         own[BELOW, members[0]] += max(at_stake - own[BELOW, members].sum(), 0)
     return np.asarray(own + mixed_up)

@@ -10,9 +10,9 @@ from osls_dask.execution.executor import Chunk, Executor, RowPass, in_tree
 from osls_dask.lake.batch import Batch
 from osls_dask.lake.dataset import Dataset
 from osls_dask.maths.audit import Predictions
-from osls_dask.maths.summaries.hashing import scramble
-from osls_dask.passes.chances import Scored, Scoring, batch_scorer, scored_batches
-from osls_dask.passes.sampler import Sampler
+from osls_dask.maths.summaries.sample import scramble
+from osls_dask.passes.sample import Sampler
+from osls_dask.passes.score import Scored, Scoring, batch_scorer, scored_batches
 
 CHECKSUM_RANGE = 2**32
 
@@ -73,7 +73,7 @@ def _score_chunk(scoring: Scoring, numbers: np.ndarray, chunk: Chunk) -> Scan:
     for scored in scored_batches(scoring, chunk):
         batch = scored.batch
         indices = batch.indices_of(numbers)
-        sums = scoring.scorers.sums(scored.chances, scored.groups, batch.weights)
+        sums = scoring.scorers.sums(scored.probabilities, scored.groups, batch.weights)
         scans = [_joined([*scans, Scan(_checksum(batch), _pick(scored, indices, batch.first_row + indices), sums)])]
     return scans[0]
 
@@ -84,7 +84,7 @@ def _pick(scored: Scored, indices: np.ndarray, numbers: np.ndarray) -> Picked:
     indices = indices[is_usable]
     weights = np.ones(len(indices)) if batch.weights is None else batch.weights[indices]
     hashes = hash_rows(batch.decoded(indices))
-    return Picked(numbers[is_usable], scored.groups[indices], weights, hashes, scored.chances[:, indices].T)
+    return Picked(numbers[is_usable], scored.groups[indices], weights, hashes, scored.probabilities[:, indices].T)
 
 
 def _checksum(batch: Batch) -> int:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from osls_dask.errors import InputError
 from osls_dask.execution.runner import Runner, in_groups
 from osls_dask.lake.dataset import Dataset
+from osls_dask.lake.encoding.guesses import Impression, impression_of
 from osls_dask.lake.encoding.lists import vector_lengths
-from osls_dask.lake.encoding.looks import Impression, impression_of
 from osls_dask.lake.encoding.na_values import MISSING_WORDS, NaValues
 from osls_dask.lake.encoding.numbers import as_floats, is_number
 from osls_dask.lake.encoding.text import is_text, not_numbers, stated_texts

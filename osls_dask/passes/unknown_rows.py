@@ -16,9 +16,9 @@ import numpy as np
 from osls_dask.execution.executor import Chunk, Executor, RowPass, in_tree
 from osls_dask.lake.batch import Rows
 from osls_dask.lake.dataset import Dataset
-from osls_dask.maths.unknown.examples import lottery, marks_of_copies
-from osls_dask.passes.chances import Scored, Scoring, scored_batches
-from osls_dask.passes.sampler import Sampler
+from osls_dask.maths.unknown.description import lottery, marks_of_copies
+from osls_dask.passes.sample import Sampler
+from osls_dask.passes.score import Scored, Scoring, scored_batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class ScoredRows(NamedTuple):
 
     numbers: np.ndarray  # (n,): in the whole target
     groups: np.ndarray  # (n,): their numbers in the scoring
-    chances: np.ndarray  # (n,): of being unknown
+    probabilities: np.ndarray  # (n,): of being unknown
     tickets: np.ndarray  # (n,)
     copies: np.ndarray  # (n,): a number that only copies of one row share
 
@@ -101,15 +101,15 @@ def _search_chunk(search: Search, carries_all: bool, chunk: Chunk) -> Found:
 def _search_batch(search: Search, carries_all: bool, scored: Scored, to_beat: float) -> Found:
     batch, inputs, usable, groups, _ = scored
     weights = usable * (1.0 if batch.weights is None else batch.weights)
-    chances = np.where(usable, scored.chances[-1], 0)
-    unknown = weights * chances
+    probabilities = np.where(usable, scored.probabilities[-1], 0)
+    unknown = weights * probabilities
     n_groups = len(search.scoring.groups)
     totals = np.stack([np.bincount(groups, each, n_groups + 1)[:n_groups] for each in (weights, unknown)])
-    tickets = lottery(chances, np.random.default_rng([search.sampler.seed, batch.first_row]))
+    tickets = lottery(probabilities, np.random.default_rng([search.sampler.seed, batch.first_row]))
 
     def scored_rows(indices: np.ndarray) -> ScoredRows:
         copies = marks_of_copies(inputs[:, indices].T)
-        return ScoredRows(batch.first_row + indices, groups[indices], chances[indices], tickets[indices], copies)
+        return ScoredRows(batch.first_row + indices, groups[indices], probabilities[indices], tickets[indices], copies)
 
     drawn, _ = search.sampler.draw(batch.first_row, groups, unknown)
     candidates = _best(search.n_candidates, scored_rows(np.flatnonzero(usable & (tickets > to_beat))))
@@ -122,7 +122,7 @@ def _search_batch(search: Search, carries_all: bool, scored: Scored, to_beat: fl
         rows=batch._replace(kept={}).take(drawn),
         carried=[batch.take(np.union1d(drawn, candidates.numbers - batch.first_row))] if carries_all else [],
         backdrop=inputs[:, shown].T,
-        backdrop_keys=np.column_stack([groups[shown], scored.chances[:, shown].argmax(axis=0)]),
+        backdrop_keys=np.column_stack([groups[shown], scored.probabilities[:, shown].argmax(axis=0)]),
     )
 
 

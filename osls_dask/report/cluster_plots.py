@@ -10,8 +10,8 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from osls_dask.report import phrases
-from osls_dask.report.cluster_tables import STRAYS, Cluster, cluster_name
-from osls_dask.report.colours import CLUSTER_COLOURS, DOT_COLOURS, STRAYS_COLOUR, UNKNOWN_COLOUR
+from osls_dask.report.cluster_tables import OUTLIERS, Cluster, cluster_name
+from osls_dask.report.colours import CLUSTER_COLOURS, DOT_COLOURS, OUTLIERS_COLOUR, UNKNOWN_COLOUR
 from osls_dask.report.figures import LONGEST_NAME, axis_name, cover_all_text, new_figure, tidy, without_font_warnings
 from osls_dask.report.picture import Picture
 from osls_dask.report.plots import FEW_GROUPS, NARROW_INCHES, NARROW_NAME, name_groups
@@ -61,7 +61,7 @@ def plot_growth(clusters: Sequence[Cluster], narrow: bool) -> Figure:
 
 
 def _colour_of(number: int) -> str:
-    return STRAYS_COLOUR if number == STRAYS else CLUSTER_COLOURS[(number - 1) % len(CLUSTER_COLOURS)]
+    return OUTLIERS_COLOUR if number == OUTLIERS else CLUSTER_COLOURS[(number - 1) % len(CLUSTER_COLOURS)]
 
 
 def _panels_height(clusters: Sequence[Cluster]) -> float:
@@ -105,11 +105,11 @@ def _draw_plane(figure: Figure, axes: Axes, picture: Picture, labels: Sequence[o
                 name = axis_name(labels[owner], NARROW_NAME if is_narrow else LONGEST_NAME)
                 names.append(_write(axes, places[own], name, size=9, color="#222"))
             continue
-        number = owner - len(labels) or STRAYS
+        number = owner - len(labels) or OUTLIERS
         name, colour = (
             (cluster_name(number), _colour_of(number)) if parts is None else (phrases.UNKNOWN, UNKNOWN_COLOUR)
         )
-        key = name if number == STRAYS else None  # they have no one place for a name
+        key = name if number == OUTLIERS else None  # they have no one place for a name
         axes.scatter(across, up, areas[own], colour, marker="x", linewidths=0.8, zorder=2, rasterized=True, label=key)
         if key:
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, handletextpad=0)

@@ -13,11 +13,11 @@ from osls_dask.report.phrases import Section, Table
 Cluster = Mapping[str, Any]  # one of an explanation's `clusters`
 Finding = Mapping[str, Any]  # one of its `columns`, or of a cluster's
 
-STRAYS = -1  # their number
+OUTLIERS = -1  # their number
 SHOWN_ROWS = 5
 EXAMPLES_EACH = 2
 SHOWN_COLUMNS = 3  # of a cluster
-TELLING = 1.5  # a class's own rows lie at a distance of 1, so a column that is nearer than this says little
+DISTINCTIVE = 1.5  # a class's own rows lie at a distance of 1, so a column that is nearer than this says little
 KIND_PHRASES = {
     "number": "{column}",
     "level": "{column} is {level!r}",
@@ -29,12 +29,12 @@ KIND_PHRASES = {
 
 def cluster_name(number: int | None) -> str:
     """What a table or a plot calls it."""
-    return "" if number is None else "Strays" if number == STRAYS else f"Cluster {number}"
+    return "" if number is None else "Strays" if number == OUTLIERS else f"Cluster {number}"
 
 
 def clusters_line(clusters: Sequence[Cluster]) -> str:
     """Say how many there are."""
-    count = sum(cluster["cluster"] != STRAYS for cluster in clusters)
+    count = sum(cluster["cluster"] != OUTLIERS for cluster in clusters)
     if not count:
         return "The unknown rows are scattered strays, and form no cluster." if clusters else "No cluster was found."
     strays = ", beside scattered strays" if count < len(clusters) else ""
@@ -54,8 +54,8 @@ def sections_of(report: Mapping[str, Any], rows: pa.Table) -> list[Section]:
     sections = [Section("What the unknown is made of", text, _shares_table(clusters))]
     if "groups" in clusters[0]:
         sections.append(_groups_section(clusters))
-    telling = {cluster_name(cluster["cluster"]): _most_telling(cluster["columns"]) for cluster in clusters}
-    return [*sections, _columns_section(telling), _rows_section(rows, clusters)]
+    distinctive = {cluster_name(cluster["cluster"]): _most_distinctive(cluster["columns"]) for cluster in clusters}
+    return [*sections, _columns_section(distinctive), _rows_section(rows, clusters)]
 
 
 def groups_table(clusters: Sequence[Cluster]) -> Table:
@@ -93,8 +93,8 @@ def _groups_section(clusters: Sequence[Cluster]) -> Section:
     return Section("Where each was seen", text, Table(["", "Groups", "First seen", "Largest", "Last group"], rows))
 
 
-def _most_telling(columns: Sequence[Finding]) -> list[Finding]:
-    return [*columns[:1], *(column for column in columns[1:SHOWN_COLUMNS] if column["distance"] >= TELLING)]
+def _most_distinctive(columns: Sequence[Finding]) -> list[Finding]:
+    return [*columns[:1], *(column for column in columns[1:SHOWN_COLUMNS] if column["distance"] >= DISTINCTIVE)]
 
 
 def _columns_section(by_name: Mapping[str, Sequence[Finding]]) -> Section:

@@ -8,7 +8,7 @@ import numpy as np
 
 from osls_dask.errors import counted
 from osls_dask.lake.encoding.encoding import Encoding, Part
-from osls_dask.lake.encoding.kinds import entry_of
+from osls_dask.lake.encoding.schemas import entry_of
 from osls_dask.report import phrases
 from osls_dask.store.files import Contents
 from osls_dask.store.models import ModelContents
@@ -137,8 +137,8 @@ def _how_taken(part: Part, encoding: Encoding) -> dict[str, Any]:
     if part.levels:
         named = [name for _, name in part.levels.named]
         return {"taken_as": "category", "levels": part.levels.count, "frequent_levels": named}
-    if part.squeeze:
-        return {"taken_as": "number", "squeeze": msgspec.to_builtins(part.squeeze)}
+    if part.asinh:
+        return {"taken_as": "number", "squeeze": msgspec.to_builtins(part.asinh)}
     return {"taken_as": "score" if part.column in encoding.layout.scores else "number"}
 
 

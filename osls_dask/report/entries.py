@@ -9,13 +9,12 @@ import numpy as np
 from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.encoding.groups import GroupValue
 from osls_dask.lake.encoding.labels import Label
-from osls_dask.maths.drift.odd_levels import SourceFrequencies
+from osls_dask.maths.drift.levels import SourceFrequencies
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Solution
 from osls_dask.notices import Notice
 from osls_dask.options import EstimateOptions
-from osls_dask.report.changes import describe_changes
-from osls_dask.report.level_changes import describe_level_changes
+from osls_dask.report.changes import describe_changes, describe_level_changes
 from osls_dask.report.parents import RolledUp
 from osls_dask.report.picture import Picture
 from osls_dask.report.warnings import about_the_rows, about_the_solution

@@ -35,7 +35,7 @@ class Parents(NamedTuple):
         of_parent = np.full((len(self.places), 3), np.nan)
         if solution is None:
             return RolledUp(self, np.full((len(self.labels), 3), np.nan), of_parent)
-        totals = Totals.of(solution, confidence)
+        totals = Totals.from_solution(solution, confidence)
         sets = self.sets
         for members in sets:
             of_parent[members[:-1]] = totals.within(members)

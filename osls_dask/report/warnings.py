@@ -5,7 +5,7 @@ from typing import Any
 
 from osls_dask import notices
 from osls_dask.lake.encoding.labels import Label
-from osls_dask.maths.drift.odd_columns import LEAST_HEAP, RARE
+from osls_dask.maths.drift.columns import LEAST_HEAP, RARE
 from osls_dask.maths.kernel.problem import FEW_ROWS
 from osls_dask.maths.solution import Evidence, Solution, Status
 from osls_dask.notices import Notice
@@ -64,7 +64,7 @@ def _about_drift(solution: Solution, changes: Mapping[str, Any], options: Estima
     if evidence.drift_or_new and not options.closed_set:
         low, high = (float(end[-1]) for end in solution.interval)
         yield notices.drift_or_new(low, high, not evidence.lacks_rows, evidence.has_batches)
-    if solution.status is Status.TOLERATED:
+    if solution.status is Status.CHANGED:
         yield notices.classes_changed(evidence.has_batches)
     if changes["moves"]:
         yield notices.features_moved(changes["moves"])

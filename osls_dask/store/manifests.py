@@ -1,14 +1,19 @@
-"""The manifests of formats 1 to 3. A file that does not have these types is refused as damaged."""
+"""What a file says of where its rows came from: its inputs, their condition, and the rows' identities."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+import numpy as np
+from msgspec import Meta, Struct, field
 
-from osls_dask.lake.encoding.kinds import ColumnEntry
-from osls_dask.lake.encoding.levels import Levels
-from osls_dask.lake.encoding.scaling import Squeeze
-from osls_dask.lake.identity import Count, Input
+from osls_dask.lake.encoding.categories import Levels
+from osls_dask.lake.encoding.scaling import Asinh
+from osls_dask.lake.encoding.schemas import ColumnEntry
+from osls_dask.lake.identity import Count, FilteredInput, Input
+from osls_dask.lake.row_ids import RowIds
+from osls_dask.lake.selection.condition import masked
 from osls_dask.notices import Notice
+from osls_dask.store.archive import Archive
 
 SampleRows = Count | Annotated[float, Meta(ge=0)]  # a fraction, after a merge of samples drawn at different rates
 Positive = Annotated[float, Meta(gt=0)]
@@ -51,11 +56,14 @@ class KeyEntry(Struct, kw_only=True, omit_defaults=True):
     balance: Annotated[float, Meta(ge=0, le=1)] | None = None
     # These are from format 2 on.
     sketch_centres: Count = 0
-    tally_cells: tuple[Count, Count] | None = None  # of each sample, if the feature map has prototypes
-    frequencies: FrequenciesEntry | None = None
+    # Of each sample, if the feature map has prototypes.
+    histogram_cells: tuple[Count, Count] | None = field(default=None, name="tally_cells")
+    frequencies: FrequenciesEntry | None = None  # in format 2 alone
     weight: WeightEntry | None = None
     weight_dropped: Annotated[float, Meta(ge=0)] = 0.0
-    counted_classes: Count = 0  # from format 3 on: the classes in a group's counts, if it has any
+    # From format 3 on, as codec.py writes them.
+    statistics: dict[str, Any] = {}
+    counts: Any = None
 
 
 class ClassEntry(KeyEntry, kw_only=True):
@@ -79,7 +87,7 @@ class BlockEntry(Struct):
 class EncodingEntry(Struct, omit_defaults=True):
     """What a model's encoding has besides its centres and scales, by the columns' names."""
 
-    squeezes: dict[str, Squeeze]
+    asinhs: dict[str, Asinh] = field(name="squeezes")
     levels: dict[str, Levels]
     flagged: tuple[str, ...]
     normal_levels: bool = False  # from format 3 on: whether a level is hashed in the normal form of its text
@@ -128,3 +136,30 @@ class SummaryManifest(Manifest, kw_only=True, omit_defaults=True):
     by: tuple[str, ...]
     groups: Annotated[list[GroupEntry], Meta(min_length=1)]
     counted_by: str | None = None  # from format 3 on: the identity of the model that made the groups' counts
+
+
+def origin_fields(settings: Mapping[str, Any], inputs: Sequence[Input], row_ids: Sequence[RowIds]) -> dict[str, Any]:
+    """Those of a manifest. A condition loses its constants, which may name a person."""
+    where = settings.get("where")
+    return {
+        "settings": {**settings, "where": masked(where)} if where else settings,
+        "inputs": [
+            FilteredInput(one.whole, masked(one.where)) if isinstance(one, FilteredInput) else one for one in inputs
+        ],
+        "row_ids": [len(sample.codes) for sample in row_ids],
+    }
+
+
+def row_ids_arrays(row_ids: Sequence[RowIds]) -> dict[str, np.ndarray]:
+    """The passes' samples stand end to end."""
+    return {"row_ids": np.concatenate([sample.codes for sample in row_ids])} if row_ids else {}
+
+
+def read_row_ids(archive: Archive, sizes: Sequence[int]) -> list[RowIds]:
+    """Read the samples of these sizes. Formats 1 and 2 have none."""
+    if not sizes:
+        return []
+    codes = archive.array("row_ids", (sum(sizes),))
+    if (np.abs(codes) >= 2**53).any():
+        raise ValueError("an identity of its rows is out of range")
+    return [RowIds(part) for part in np.split(codes.astype(np.int64), np.cumsum(sizes)[:-1])]

@@ -1,35 +1,113 @@
-"""What a model holds, and its place in the archive."""
+"""What a model holds, and its place in the archive.
 
+Users keep both, so neither can change.
+"""
+
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 
-from osls_dask.lake.encoding.column import Column, count_inputs, input_places
-from osls_dask.lake.encoding.encoding import Encoding
-from osls_dask.lake.encoding.kinds import column_of, entry_of
+from osls_dask.lake.encoding.categories import CategoryColumn, VerbatimLevels
+from osls_dask.lake.encoding.column import Column, Layout, count_inputs, input_places
+from osls_dask.lake.encoding.encoding import Encoding, Part
 from osls_dask.lake.encoding.labels import Label
-from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.na_values import NaValues
+from osls_dask.lake.encoding.schemas import column_of, entry_of
+from osls_dask.lake.encoding.text import normal_text
 from osls_dask.lake.identity import Input
 from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.classifier.estimator import ClassifierEstimator
 from osls_dask.maths.features.block import Block, Role
 from osls_dask.maths.features.feature_map import BLOCK_KINDS, FeatureMap
-from osls_dask.maths.summaries.key_summary import KeySummary
-from osls_dask.maths.summaries.pooling import is_pooled
-from osls_dask.maths.summaries.source_sketch import SourceSketch
+from osls_dask.maths.summaries.key_summary import KeySummary, is_pooled
+from osls_dask.maths.summaries.sketch import SourceSketch
 from osls_dask.notices import Notice
 from osls_dask.store.archive import FORMAT, Archive, Packed
-from osls_dask.store.encodings import encoding_arrays, encoding_entry, read_encoding
-from osls_dask.store.fingerprint import fingerprint_of, identity_of
-from osls_dask.store.manifests import BlockEntry, ClassEntry, FitSettings, ModelManifest
-from osls_dask.store.origins import origin_fields, read_row_ids, row_ids_arrays
-from osls_dask.store.records import KeyRecord, read_shared
-from osls_dask.store.sketches import read_source_sketch, source_sketch_arrays
+from osls_dask.store.manifests import (
+    BlockEntry,
+    ClassEntry,
+    EncodingEntry,
+    FitSettings,
+    ModelManifest,
+    origin_fields,
+    read_row_ids,
+    row_ids_arrays,
+)
+from osls_dask.store.records import KeyRecord, read_shared, read_source_sketch, source_sketch_arrays
+
+
+def encoding_arrays(encoding: Encoding) -> dict[str, np.ndarray]:
+    """Its arrays, by their names in an archive."""
+    return {"scaling/centre": encoding.centre, "scaling/scale": encoding.scale}
+
+
+def encoding_entry(encoding: Encoding) -> EncodingEntry | None:
+    """All else about it, if there is more."""
+    if encoding.is_plain:
+        return None
+    is_normal = not any(isinstance(column, CategoryColumn) and column.verbatim for column in encoding.columns)
+    return EncodingEntry(
+        dict(encoding.asinhs), dict(encoding.levels), encoding.flagged, is_normal and bool(encoding.levels)
+    )
+
+
+def read_encoding(archive: Archive, layout: Layout, entry: EncodingEntry | None) -> Encoding:
+    """Read what those two gave. Raises ValueError for whatever does not hold together."""
+    entry = entry or EncodingEntry({}, {}, ())
+    centre = archive.array("scaling/centre", (layout.n_inputs,))
+    scale = archive.array("scaling/scale", (layout.n_inputs,))
+    if not (scale > 0).all() or not all(asinh.knee > 0 for asinh in entry.asinhs.values()):
+        raise ValueError("a column's scale is not above 0")
+    if not entry.normal_levels:
+        layout = replace(layout, features=tuple(_as_verbatim(column, entry) for column in layout.features))
+    return Encoding(layout, centre, scale, entry.asinhs, entry.levels, entry.flagged)
+
+
+def _as_verbatim(column: Column, entry: EncodingEntry) -> Column:
+    if not isinstance(column, CategoryColumn):
+        return column
+    levels = entry.levels[column.name]
+    texts = {text: code for code, text in reversed(levels.named) if text is not None}
+    named = {normal_text(text): code for text, code in texts.items()}
+    return replace(column, verbatim=VerbatimLevels(frozenset(levels.known.tolist()), named, named == texts))
+
+
+def fingerprint_of(encoding: Encoding, feature_map: FeatureMap) -> str:
+    """Equal for two pairs only if they give a row the same features."""
+    named_arrays = [("centre", encoding.centre), ("scale", encoding.scale)]
+    for block in feature_map.blocks:
+        named_arrays.extend(block.arrays().items())
+    digest = hashlib.sha256(" ".join(block.kind for block in feature_map.blocks).encode())
+    for name, array in named_arrays:
+        digest.update(f"{name}{array.shape}".encode())
+        digest.update(array.astype("<f8").tobytes())
+    if not encoding.is_plain:
+        digest.update(ascii([_beyond_scaling(part) for part in encoding.parts]).encode())
+    return digest.hexdigest()
+
+
+def identity_of(fingerprint: str, labels: Sequence[Label], summaries: Sequence[KeySummary]) -> str:
+    """A short name for a model. Its second part tells apart models that share a feature map, as merged ones do.
+
+    Each class's mean counts by its extent in one fixed direction. That is rounded, since its last digits depend on the
+    order in which the workers' sums were added.
+    """
+    direction = np.cos(np.arange(len(summaries[0].mean)))
+    figures = [f"{summary.count:.8g} {summary.mean @ direction:z.4f}" for summary in summaries]
+    classes = hashlib.sha256(ascii([*map(str, labels), *figures]).encode())
+    return f"{fingerprint[:12]}-{classes.hexdigest()[:8]}"
+
+
+def _beyond_scaling(part: Part) -> tuple[object, ...]:
+    """A category's name is among them, since its levels' hashes follow from it."""
+    asinh = part.asinh and (part.asinh.origin, part.asinh.knee)
+    levels = part.levels and (part.column.name, part.levels.listed, part.levels.vocabulary)
+    return part.column.keeps_missing, part.flag, asinh, levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +117,7 @@ class ModelContents:
     label: str
     encoding: Encoding
     feature_map: FeatureMap
-    spread: np.ndarray  # (d,): the standardised columns' deviation within a class
+    class_std: np.ndarray  # (d,): the standardised columns' deviation within a class
     classes: dict[Label, KeyRecord]  # in order; each can be solved
     sketch: SourceSketch | None  # format 1 has none
     held_out_unknown: tuple[float, ...]  # the kernel estimator's unknown share in some of the source's own batches
@@ -72,7 +150,7 @@ class ModelContents:
 
     @property
     def na_values(self) -> NaValues:
-        return NaValues.of(self.settings.get("na_values"))
+        return NaValues.join(self.settings.get("na_values"))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -85,7 +163,7 @@ class ModelContents:
     @cached_property
     def classifier(self) -> ClassifierEstimator:
         """What it learns is kept from one estimate to the next."""
-        return ClassifierEstimator(self.sketch, self.summaries, self.spread > 0)
+        return ClassifierEstimator(self.sketch, self.summaries, self.class_std > 0)
 
     @property
     def width(self) -> int:
@@ -93,7 +171,7 @@ class ModelContents:
 
     def pack(self) -> Packed:
         """Pack it for a file."""
-        arrays = encoding_arrays(self.encoding) | {"spread": self.spread} | row_ids_arrays(self.row_ids)
+        arrays = encoding_arrays(self.encoding) | {"spread": self.class_std} | row_ids_arrays(self.row_ids)
         for index, block in enumerate(self.feature_map.blocks):
             arrays |= {f"blocks/{index}/{name}": array for name, array in block.arrays().items()}
         pooled = is_pooled(self.summaries)
@@ -106,7 +184,10 @@ class ModelContents:
             columns=[entry_of(column) for column in self.columns],
             blocks=[BlockEntry(block.kind) for block in self.feature_map.blocks],
             fingerprint=self.fingerprint,
-            classes=[ClassEntry(label=label, **record.entry_fields()) for label, record in self.classes.items()],
+            classes=[
+                ClassEntry(label=label, **record.entry_fields(f"classes/{index}"))
+                for index, (label, record) in enumerate(self.classes.items())
+            ],
             rows_unlabelled=self.rows_unlabelled,
             pooled=pooled,
             held_out_unknown=self.held_out_unknown,
@@ -132,7 +213,7 @@ class ModelContents:
             label=manifest.label,
             encoding=read_encoding(archive, _find_layout(columns, feature_map), manifest.encoding),
             feature_map=feature_map,
-            spread=archive.array("spread", (feature_map.n_inputs,)),
+            class_std=archive.array("spread", (feature_map.n_inputs,)),
             classes=_read_classes(archive, manifest, columns, feature_map),
             sketch=sketch,
             held_out_unknown=manifest.held_out_unknown,

@@ -1,33 +1,102 @@
-"""What a model keeps of each class, and a summary of each group."""
+"""What a model keeps of each class and a summary of each group, and its place in the archive."""
 
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
+from osls_dask.lake.encoding.categories import CategoryColumn
 from osls_dask.lake.encoding.column import Column, count_inputs
 from osls_dask.maths.classifier.estimator import Counts
-from osls_dask.maths.drift.frequencies import Frequencies
-from osls_dask.maths.summaries.key_summary import KeySummary, Weighted
-from osls_dask.maths.summaries.moments import Moments
-from osls_dask.maths.summaries.pooling import pooled
+from osls_dask.maths.drift.levels import Frequencies, LevelParts
+from osls_dask.maths.summaries.histogram import CELLS_EACH, Histogram
+from osls_dask.maths.summaries.key_summary import KeySummary, Weighted, pooled
+from osls_dask.maths.summaries.moments import WIDEST, Moments, Root, root_size
 from osls_dask.maths.summaries.profiles import POINTS
-from osls_dask.maths.summaries.root import Root
 from osls_dask.maths.summaries.sample import Sample
-from osls_dask.maths.summaries.tally import CELLS_EACH, Tally
+from osls_dask.maths.summaries.sketch import Sketch, SourceSketch
+from osls_dask.maths.summaries.symmetric import packed_size
 from osls_dask.options import MAX_CLASSES
+from osls_dask.statistics import ACCUMULATORS
 from osls_dask.store.archive import Archive
-from osls_dask.store.covariances import covariance_arrays, read_covariance
-from osls_dask.store.frequencies import frequencies_arrays, frequencies_entry, read_frequencies
-from osls_dask.store.manifests import KeyEntry, WeightEntry
-from osls_dask.store.sketches import read_sketch, sketch_arrays
+from osls_dask.store.codec import decode, encode
+from osls_dask.store.manifests import FrequenciesEntry, KeyEntry, WeightEntry
+
+ROOT = "root"  # the name of the one kind of array that is float32
+
+SOURCE_FOLDER = "sketch"
+
 
 SAMPLE_NAMES = ("a", "b")
 POOLED = "pooled"  # the folder of what pooled classes share
 Shared = list[tuple[np.ndarray | Root, np.ndarray]]  # each sample's covariance and profile
+
+
+def covariance_arrays(stored: np.ndarray | Root, folder: str) -> dict[str, np.ndarray]:
+    """Name its arrays."""
+    if isinstance(stored, Root):
+        return {f"{folder}/pivots": stored.pivots, f"{folder}/{ROOT}": stored.values}
+    return {f"{folder}/covariance": stored}
+
+
+def read_covariance(archive: Archive, folder: str, width: int) -> np.ndarray | Root:
+    """Read what `covariance_arrays` named."""
+    if not archive.has(f"{folder}/{ROOT}"):
+        return archive.array(f"{folder}/covariance", (packed_size(width),))
+    pivots = archive.array(f"{folder}/pivots")
+    if width > WIDEST or pivots.ndim != 1 or np.isin(np.arange(width), pivots).sum() != len(pivots):
+        raise ValueError(f"the pivots of {folder} are not distinct features")
+    values = archive.array(f"{folder}/{ROOT}", (int(root_size(len(pivots), width)),), "<f4")
+    return Root(width, pivots.astype(int), values)
+
+
+def sketch_arrays(sketch: Sketch, folder: str) -> dict[str, np.ndarray]:
+    """Name a sketch's arrays."""
+    return {
+        f"{folder}/centres": sketch.centres,
+        f"{folder}/scatter": sketch.scatter,
+        f"{folder}/sampled": sketch.sampled,
+        f"{folder}/weights": sketch.weights,
+    }
+
+
+def read_sketch(archive: Archive, folder: str, n_centres: int, n_inputs: int) -> Sketch:
+    """Read what `sketch_arrays` named."""
+    sketch = Sketch(
+        centres=archive.array(f"{folder}/centres", (n_centres, n_inputs)),
+        scatter=archive.array(f"{folder}/scatter", (n_centres,)),
+        sampled=archive.array(f"{folder}/sampled", (n_centres,)),
+        weights=archive.array(f"{folder}/weights", (n_centres,)),
+    )
+    if sketch.scatter.min() < 0 or sketch.sampled.min() <= 0 or sketch.weights.min() <= 0:
+        raise ValueError(f"a cluster of {folder} has no proper size")
+    return sketch
+
+
+def source_sketch_arrays(source: SourceSketch) -> dict[str, np.ndarray]:
+    """Name the arrays of a model's sketch."""
+    labelling = {f"{SOURCE_FOLDER}/class_rows": source.class_rows, f"{SOURCE_FOLDER}/batches": source.batches}
+    return sketch_arrays(source.sketch, SOURCE_FOLDER) | labelling
+
+
+def read_source_sketch(archive: Archive, n_centres: int, n_inputs: int, n_classes: int) -> SourceSketch:
+    """Read what `source_sketch_arrays` named."""
+    sketch = read_sketch(archive, SOURCE_FOLDER, n_centres, n_inputs)
+    class_rows = archive.array(f"{SOURCE_FOLDER}/class_rows", (n_centres, n_classes))
+    if class_rows.min() < 0 or (class_rows.sum(axis=1) != sketch.sampled).any():
+        raise ValueError("the classes of its sketch do not add up")
+    return SourceSketch(sketch, class_rows, archive.array(f"{SOURCE_FOLDER}/batches", (n_centres,)))
+
+
+def _read_format_2_frequencies(archive: Archive, folder: str, entry: FrequenciesEntry) -> Frequencies:
+    levels = {}
+    for one in entry.levels:
+        hashes, parts = archive.array(f"{folder}/levels/{one.column}", (2, one.kept))
+        levels[one.column] = LevelParts(hashes, parts, one.slack, dict(one.names))
+    return Frequencies(entry.rows, archive.array(f"{folder}/missing"), levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +110,7 @@ class KeyRecord:
     on_gpu: int
     resumed: int = 0  # rows whose sums came from a checkpoint; a file does not keep this
     passed_over: int = 0  # rows that a tolerance spared, which no file has
-    frequencies: Frequencies | None = None  # None if there are no levels or kept nulls, or no row was sampled
+    statistics: Mapping[str, Any] = field(default_factory=dict)  # each `Statistic` that it has, by its name
     dropped_weight: float = 0.0  # of the dropped rows, if rows are weighted
     counts: Counts | None = None  # what the classifier of a summary's model found in the sampled rows
     sample: Sample | None = None  # only if its pass was asked to keep them; neither a file nor a merge does
@@ -49,6 +118,11 @@ class KeyRecord:
     @property
     def rows(self) -> int:
         return self.summary.rows if self.summary else 0
+
+    @property
+    def frequencies(self) -> Frequencies | None:
+        """None if there are no levels or kept nulls, or no row was sampled."""
+        return self.statistics.get("frequencies")
 
     @property
     def mass(self) -> float:
@@ -65,9 +139,11 @@ class KeyRecord:
 
     def __add__(self, other: "KeyRecord") -> "KeyRecord":
         summaries = [summary for summary in (self.summary, other.summary) if summary]
-        frequencies = self.frequencies or other.frequencies
-        if self.frequencies and other.frequencies:
-            frequencies = self.frequencies.mixed(other.frequencies, other.mass / (self.mass + other.mass))
+        statistics = {**self.statistics, **other.statistics}
+        for name in self.statistics.keys() & other.statistics.keys():
+            statistics[name] = self.statistics[name].mixed(
+                other.statistics[name], other.mass / (self.mass + other.mass)
+            )
         counts = (self.counts or other.counts) if len(summaries) < 2 else None
         if self.counts and other.counts:
             counts = self.counts.mixed(other.counts, other.mass / (self.mass + other.mass))
@@ -78,7 +154,7 @@ class KeyRecord:
             set_aside=self.set_aside + other.set_aside,
             on_gpu=self.on_gpu + other.on_gpu,
             resumed=self.resumed + other.resumed,
-            frequencies=frequencies,
+            statistics=statistics,
             dropped_weight=self.dropped_weight + other.dropped_weight,
             counts=counts,
         )
@@ -91,8 +167,8 @@ class KeyRecord:
         """Keep its covariances as their roots."""
         return replace(self, summary=self.summary and self.summary.compact())
 
-    def entry_fields(self) -> dict[str, Any]:
-        """The fields of its `KeyEntry`."""
+    def entry_fields(self, folder: str) -> dict[str, Any]:
+        """The fields of its `KeyEntry`, if its arrays are in this folder."""
         fields: dict[str, Any] = {
             "rows": self.rows,
             "rows_dropped": self.dropped,
@@ -110,13 +186,11 @@ class KeyRecord:
                 fields["weight"] = WeightEntry(
                     self.summary.mass, self.summary.count, (a, b), self.summary.weighted.are_own
                 )
-            tallies = [sample.tally for sample in self.summary.samples]
-            if any(tallies):
-                fields["tally_cells"] = tuple(len(tally.cells) if tally else 0 for tally in tallies)
-        if self.counts:
-            fields["counted_classes"] = len(self.counts.doubts)
-        if self.frequencies:
-            fields["frequencies"] = frequencies_entry(self.frequencies)
+            histograms = [sample.histogram for sample in self.summary.samples]
+            if any(histograms):
+                fields["histogram_cells"] = tuple(len(histogram.cells) if histogram else 0 for histogram in histograms)
+        fields["counts"], _ = encode(self.counts, f"{folder}/counts")
+        fields["statistics"], _ = encode(self.statistics, f"{folder}/statistics")
         return fields
 
     def arrays(self, folder: str, is_pooled: bool = False) -> dict[str, np.ndarray]:
@@ -128,18 +202,14 @@ class KeyRecord:
             arrays[f"{folder}/{name}/mean"] = sample.mean
             arrays |= covariance_arrays(sample.stored, f"{POOLED if is_pooled else folder}/{name}")
             arrays[f"{POOLED if is_pooled else folder}/{name}/profile"] = sample.profile
-            if sample.tally:
-                arrays[f"{folder}/{name}/tally"] = np.stack(sample.tally)
+            if sample.histogram:
+                arrays[f"{folder}/{name}/tally"] = np.stack(sample.histogram)
             if sample.noise:
                 arrays[f"{folder}/{name}/noise/mean"] = sample.noise.mean
                 arrays |= covariance_arrays(sample.noise.stored, f"{folder}/{name}/noise")
         if self.summary.sketch:
             arrays |= sketch_arrays(self.summary.sketch, f"{folder}/sketch")
-        if self.counts:
-            arrays |= {f"{folder}/counts/{name}": np.atleast_1d(value) for name, value in self.counts._asdict().items()}
-        if self.frequencies:
-            arrays |= frequencies_arrays(self.frequencies, folder)
-        return arrays
+        return arrays | encode(self.counts, f"{folder}/counts")[1] | encode(self.statistics, f"{folder}/statistics")[1]
 
     @classmethod
     def read(
@@ -156,12 +226,19 @@ class KeyRecord:
             raise ValueError(f"{folder} does not count the missing values of each column")
         summary = _read_summary(archive, folder, entry, count_inputs(columns), width, shared) if entry.rows else None
         missing = np.array(entry.rows_missing, np.int64)
-        frequencies = None
+        statistics: dict[str, Any] = {
+            name: decode(stored, ACCUMULATORS[name].statistic, archive) for name, stored in entry.statistics.items()
+        }
         if summary and entry.frequencies:
-            frequencies = read_frequencies(archive, folder, entry.frequencies, columns)
-        counts = _read_counts(archive, folder, entry.counted_classes, count_inputs(columns))
+            statistics["frequencies"] = _read_format_2_frequencies(archive, folder, entry.frequencies)
+        counts = None if entry.counts is None else decode(entry.counts, Counts, archive)
         rows = (entry.rows_dropped, entry.rows_set_aside, entry.rows_on_gpu)
-        return cls(summary, missing, *rows, frequencies=frequencies, dropped_weight=entry.weight_dropped, counts=counts)
+        record = cls(summary, missing, *rows, statistics=statistics, dropped_weight=entry.weight_dropped, counts=counts)
+        if record.frequencies:
+            _check_frequencies(record.frequencies, columns)
+        if counts:
+            _check_counts(counts, count_inputs(columns))
+        return record
 
 
 def pool_records(records: Sequence[KeyRecord]) -> list[KeyRecord]:
@@ -172,45 +249,48 @@ def pool_records(records: Sequence[KeyRecord]) -> list[KeyRecord]:
 
 def read_shared(archive: Archive, n_inputs: int, width: int) -> Shared:
     """Read what pooled records share."""
-    return [_read_spread(archive, f"{POOLED}/{name}", n_inputs, width) for name in SAMPLE_NAMES]
+    return [_read_covariance_and_profile(archive, f"{POOLED}/{name}", n_inputs, width) for name in SAMPLE_NAMES]
 
 
-def _read_spread(archive: Archive, folder: str, n_inputs: int, width: int) -> tuple[np.ndarray | Root, np.ndarray]:
+def _read_covariance_and_profile(
+    archive: Archive, folder: str, n_inputs: int, width: int
+) -> tuple[np.ndarray | Root, np.ndarray]:
     profile = archive.array(f"{folder}/profile")
     if profile.shape not in ((n_inputs, POINTS), (0, POINTS)):
         raise ValueError(f"the profile of {folder} has the wrong shape")
     return read_covariance(archive, folder, width), profile
 
 
-def _read_counts(archive: Archive, folder: str, n_classes: int, n_inputs: int) -> Counts | None:
-    if not n_classes:
-        return None
-
-    def read(name: str, *shape: int) -> np.ndarray:
-        return archive.array(f"{folder}/counts/{name}", shape)
-
-    counts = Counts(
-        rows=read("rows", 1).item(),
-        without_new=read("without_new", n_classes + 1),
-        with_new=read("with_new", n_classes + 1),
-        doubts=read("doubts", n_classes),
-        novelty_doubts=read("novelty_doubts", n_classes),
-        high_novelty=read("high_novelty", 1).item(),
-        centres=read("centres", n_classes, n_inputs),
-        variances=read("variances", n_classes),
-    )
-    if counts.rows <= 0 or not all(one.min() >= 0 and np.isclose(one.sum(), 1) for one in counts[1:3]):
-        raise ValueError(f"the counts of {folder} do not add up")
-    return counts
+def _check_frequencies(frequencies: Frequencies, columns: Sequence[Column]) -> None:
+    categories = [index for index, column in enumerate(columns) if isinstance(column, CategoryColumn)]
+    if list(frequencies.levels) != categories or len(frequencies.missing) != len(columns):
+        raise ValueError("its frequencies are of other columns")
 
 
-def _read_tally(archive: Archive, folder: str, n_cells: int) -> Tally | None:
+def _check_counts(counts: Counts, n_inputs: int) -> None:
+    c = len(counts.doubts)
+    has_shapes = [np.asarray(one).shape for one in counts] == [
+        (),
+        (c + 1,),
+        (c + 1,),
+        (c,),
+        (c,),
+        (),
+        (c, n_inputs),
+        (c,),
+    ]
+    are_shares = all(one.min() >= 0 and np.isclose(one.sum(), 1) for one in (counts.without_new, counts.with_new))
+    if not (has_shapes and are_shares and counts.rows > 0):
+        raise ValueError("its classifier's counts do not add up")
+
+
+def _read_histogram(archive: Archive, folder: str, n_cells: int) -> Histogram | None:
     if not n_cells:
         return None
     stacked = archive.array(f"{folder}/tally", (3, n_cells))
     if (stacked < 0).any() or stacked[0].max() >= MAX_CLASSES * CELLS_EACH or not np.isclose(stacked[1].sum(), 1):
         raise ValueError(f"the tally of {folder} does not add up")
-    return Tally.of_stacked(stacked)
+    return Histogram.of_stacked(stacked)
 
 
 def _read_summary(
@@ -223,9 +303,15 @@ def _read_summary(
         if count and not (entry.balance, 1 - entry.balance)[half]:
             raise ValueError(f"a sample of {folder} stands for no rows")
         mean = archive.array(f"{folder}/{name}/mean", (width,))
-        spread = shared[half] if shared else _read_spread(archive, f"{folder}/{name}", n_inputs if count else 0, width)
-        tally = _read_tally(archive, f"{folder}/{name}", entry.tally_cells[half] if entry.tally_cells else 0)
-        samples.append(Moments(count, mean, *spread, tally))
+        class_std = (
+            shared[half]
+            if shared
+            else _read_covariance_and_profile(archive, f"{folder}/{name}", n_inputs if count else 0, width)
+        )
+        histogram = _read_histogram(
+            archive, f"{folder}/{name}", entry.histogram_cells[half] if entry.histogram_cells else 0
+        )
+        samples.append(Moments(count, mean, *class_std, histogram))
     total = archive.array(f"{folder}/total", (width,))
     held_out = archive.array(f"{folder}/held_out", (2, width))
     sketch = read_sketch(archive, f"{folder}/sketch", entry.sketch_centres, n_inputs) if entry.sketch_centres else None

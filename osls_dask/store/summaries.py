@@ -6,15 +6,13 @@ from typing import Any, Self
 from osls_dask.errors import InputError
 from osls_dask.lake.encoding.column import Column
 from osls_dask.lake.encoding.groups import Group, sorted_groups
-from osls_dask.lake.encoding.kinds import column_of, entry_of
+from osls_dask.lake.encoding.schemas import column_of, entry_of
 from osls_dask.lake.identity import Input
 from osls_dask.lake.row_ids import RowIds
 from osls_dask.notices import Notice
 from osls_dask.store.archive import FORMAT, Archive, Packed
-from osls_dask.store.covariances import ROOT
-from osls_dask.store.manifests import GroupEntry, SummaryManifest
-from osls_dask.store.origins import origin_fields, read_row_ids, row_ids_arrays
-from osls_dask.store.records import KeyRecord
+from osls_dask.store.manifests import GroupEntry, SummaryManifest, origin_fields, read_row_ids, row_ids_arrays
+from osls_dask.store.records import ROOT, KeyRecord
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ class SummaryContents:
     def pack(self) -> Packed:
         """Pack it for a file."""
         arrays = row_ids_arrays(self.row_ids)
-        is_compact = bool(self.by) and self.format > 1  # a merge leaves its larger groups whole
+        is_compact = bool(self.by) and self.format > 1  # a root would round the whole covariances of format 1
         for index, record in enumerate(self.records):
             arrays |= (record.compact() if is_compact else record).arrays(f"groups/{index}")
         manifest = SummaryManifest(
@@ -60,7 +58,10 @@ class SummaryContents:
             width=self.width,
             by=self.by,
             counted_by=self.counted_by,
-            groups=[GroupEntry(group=group, **record.entry_fields()) for group, record in self.groups.items()],
+            groups=[
+                GroupEntry(group=group, **record.entry_fields(f"groups/{index}"))
+                for index, (group, record) in enumerate(self.groups.items())
+            ],
             warnings=self.warnings,
             **origin_fields(self.settings, self.inputs, self.row_ids),
         )

@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from osls_dask.backends import devices
 from osls_dask.backends.cpu import CpuBackend
 from osls_dask.backends.gpu_blocks import runs_on_gpu
-from osls_dask.maths.features.block import CLIP
+from osls_dask.maths.features.block import CLIP, LinearBlock
+from osls_dask.maths.features.classifiers import NetworkBlock
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.features.linear import LinearBlock
-from osls_dask.maths.features.network import NetworkBlock
 from osls_dask.maths.summaries.symmetric import unpack
 from tests import oracle
 from tests.backends.cases import random_case

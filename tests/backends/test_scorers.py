@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from osls_dask.backends.scorers import Scorers, likeliest
-from osls_dask.maths.chances.scorer import Scorer, layer_shapes
+from osls_dask.maths.scorer.network import Scorer, layer_shapes
 
 
 def case(seed, n_inputs, n_classes, group_chances, n_rows):
@@ -27,19 +27,19 @@ def case(seed, n_inputs, n_classes, group_chances, n_rows):
             logits = layer[:, :-1] @ values + layer[:, -1:]
             values = np.maximum(logits, 0)
         expected[:, groups == group] = special.softmax(logits, axis=0)
-    return Scorers.of(scorers), rows, groups, expected
+    return Scorers.stack(scorers), rows, groups, expected
 
 
 @given(st.integers(0, 99), st.integers(1, 70), st.sampled_from([1, 2, 5, 32, 301]), st.integers(1, 400))
 def test_the_kernel(seed, n_inputs, n_classes, n_rows):
     scorers, rows, groups, expected = case(seed, n_inputs, n_classes, [0.6, 0, 0.3, 0.1], n_rows)
-    chances = scorers.chances(rows, groups)
-    np.testing.assert_allclose(chances, expected, atol=1e-5)
-    scored = chances[:, groups < 3].copy(order="C")
+    probabilities = scorers.probabilities(rows, groups)
+    np.testing.assert_allclose(probabilities, expected, atol=1e-5)
+    scored = probabilities[:, groups < 3].copy(order="C")
     np.testing.assert_array_equal(likeliest(scored), [scored.argmax(axis=0), scored.max(axis=0)])
 
 
 def test_the_kernel_on_runs_of_one_group():
     scorers, rows, groups, expected = case(0, 3, 4, [1, 0], 333)
-    np.testing.assert_allclose(scorers.chances(rows, groups), expected, atol=1e-5)
-    assert np.isnan(scorers.chances(rows, groups + 1)).all()
+    np.testing.assert_allclose(scorers.probabilities(rows, groups), expected, atol=1e-5)
+    assert np.isnan(scorers.probabilities(rows, groups + 1)).all()

@@ -16,8 +16,8 @@ def test_kernels_work_when_numba_has_renamed_its_cache():
     code = """
 import numba.core.caching, numpy as np
 del numba.core.caching.IndexDataCacheFile
-from osls_dask.backends.rows import squeeze_column
-print(squeeze_column(np.array([1.0]), 0.0, 1.0).round(4))
+from osls_dask.backends.rows import asinh_column
+print(asinh_column(np.array([1.0]), 0.0, 1.0).round(4))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[0.8814]"
 

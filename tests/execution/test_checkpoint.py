@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import osls_dask as osls
-from osls_dask.passes import census
+from osls_dask.passes import row_counts
 from osls_dask.passes.summarize import embed, plan, sweeps
 from tests import oracle
 
@@ -28,7 +28,7 @@ def test_a_rerun_does_only_what_is_missing_or_damaged(lake, model, tmp_path, mon
     damaged.write_bytes(damaged.read_bytes()[:-1])
     read = []
     monkeypatch.setattr(sweeps, "embed_chunk", lambda *given: read.append(given) or embed.embed_chunk(*given))
-    monkeypatch.setattr(census, "_count_chunk", lambda *_: pytest.fail("the labels were counted again"))
+    monkeypatch.setattr(row_counts, "_count_chunk", lambda *_: pytest.fail("the labels were counted again"))
     again = osls.fit(lake / "source", "label", n_features=128, checkpoint=tmp_path)
     assert (len(read), len(others)) == (2, 6)
     for ours, theirs in zip(again._contents.summaries, model._contents.summaries, strict=True):

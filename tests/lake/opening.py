@@ -11,7 +11,7 @@ from osls_dask.lake.selection.selection import Selection
 
 
 def opened(data, where=None, client=None):
-    selection = Selection.of(where, None)
+    selection = Selection.parse(where, None)
     return open_dataset(data, Request("target", Runner.on(client).each, others=selection.names, selection=selection))
 
 

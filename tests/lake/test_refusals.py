@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import osls_dask as osls
+from osls_dask.commands.estimate.command import estimate_target
+from osls_dask.commands.estimate.target import open_target
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.estimate import estimate_target
-from osls_dask.jobs.steps.target import open_target
 from osls_dask.options import EstimateOptions
 from tests import oracle
 

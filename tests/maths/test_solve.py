@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from osls_dask.maths.kernel import source as source_module
-from osls_dask.maths.kernel import source_fold
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.solution import Status
+from osls_dask.maths.summaries import folds
 from tests import oracle
 
 FEATURE_MAP = oracle.designed(*oracle.draw([500] * 3), n_features=64, classifier="none")
@@ -18,7 +18,7 @@ def summary(rows):
 
 def prepared(seed, size=2000, closed_set=False):
     rows, classes = oracle.draw([size] * 3, seed)
-    return PreparedSource.of([summary(rows[classes == k]) for k in range(3)], FEATURE_MAP, np.ones(3), closed_set)
+    return PreparedSource.prepare([summary(rows[classes == k]) for k in range(3)], FEATURE_MAP, np.ones(3), closed_set)
 
 
 def solved(source, rows, **options):
@@ -58,5 +58,5 @@ def test_a_second_target_repeats_nothing_of_the_source(monkeypatch):
     for name in ("split", "find_confusion", "linalg"):
         monkeypatch.setattr(source_module, name, None)
     for name in ("mixed_covariance", "mixed_second_moment"):
-        monkeypatch.setattr(source_fold, name, None)
+        monkeypatch.setattr(folds, name, None)
     np.testing.assert_array_equal(solved(source, rows).shares, first.shares)

@@ -11,16 +11,16 @@ from dask.sizeof import sizeof
 from scipy import sparse
 
 import osls_dask as osls
+from osls_dask.commands.estimate.command import estimate
+from osls_dask.execution.capacity import BUNDLE_BYTES, MAX_CHUNKS, TaskSizes, bundle
 from osls_dask.execution.executor import Executor
 from osls_dask.execution.runner import Runner
-from osls_dask.execution.task_sizes import BUNDLE_BYTES, MAX_CHUNKS, TaskSizes, bundle
-from osls_dask.jobs.estimate import estimate
 from osls_dask.lake.encoding.numbers import NumberColumn
 from osls_dask.lake.readers import open_dataset
 from osls_dask.lake.readers.reader import Request
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.passes import pilot
-from osls_dask.passes.census import count_labels
+from osls_dask.passes.row_counts import count_labels
 from osls_dask.passes.summarize.plan import Plan
 from osls_dask.passes.summarize.sweeps import SummaryRequest
 from tests import oracle
@@ -55,12 +55,12 @@ def test_large_samples_are_swept_a_bounded_batch_of_keys_at_a_time():
 def test_groups_take_more_sweeps_to_save_memory_only_where_reading_is_cheap(model, reading_seconds, n_sweeps):
     pieces = [SimpleNamespace(reading_seconds=lambda _: reading_seconds / 100)] * 100
     counts = sparse.csr_array(np.full((100, 1000), 100))  # 400 MB of sampled rows
-    census = SimpleNamespace(
+    row_counts = SimpleNamespace(
         counts=counts, totals=counts.sum(axis=0), is_weighted=False, data=SimpleNamespace(pieces=pieces)
     )
     executor = SimpleNamespace(sizes=TaskSizes(2, None, held_bytes=3e8))
     feature_map = SimpleNamespace(n_inputs=10, width=512, with_features=[])
-    request = SummaryRequest(executor, census, model._contents.encoding, feature_map, 0, EstimateOptions())
+    request = SummaryRequest(executor, row_counts, model._contents.encoding, feature_map, 0, EstimateOptions())
     assert len(request.plan().sweeps) == n_sweeps
 
 

@@ -11,8 +11,8 @@ from osls_dask.maths.summaries.folds import noise_samples
 from osls_dask.maths.summaries.symmetric import unpack
 from osls_dask.passes.summarize import plan
 from tests import oracle, worlds
+from tests.commands.test_many_classes import topics
 from tests.emulation import emulated_gpu
-from tests.jobs.test_many_classes import topics
 
 TRUTH = np.array([0.4, 0.25, 0.15, 0.2])
 COLUMNS = ["a", "b", "c"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import osls_dask as osls
-from osls_dask.maths.drift.frequencies import MOST_KEPT, MOST_NAMES, LevelParts
+from osls_dask.maths.drift.levels import MOST_KEPT, MOST_NAMES, LevelParts
 from osls_dask.passes.summarize import plan
 from osls_dask.report.html import result_page
 from tests import oracle

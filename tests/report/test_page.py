@@ -12,8 +12,8 @@ import pytest
 from matplotlib import pyplot
 
 import osls_dask as osls
+from osls_dask.commands.estimate.command import estimate
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.estimate import estimate
 from osls_dask.lake.identity import FileInput, FilteredInput, SnapshotInput, TableInput
 from osls_dask.options import EstimateOptions
 from osls_dask.report.files import EXPLANATION_FORMATS, as_html

@@ -21,7 +21,7 @@ def with_sizes(kind, counts, seed):
 @pytest.mark.parametrize("kind", SIZES)
 def test_another_unit_of_a_squeezed_column_is_named_and_new_rows_are_not(kind):
     model = osls.fit(with_sizes(kind, [2000] * 3, 0), "label", n_features=256, classifier="none")
-    assert list(model._contents.encoding.squeezes) == ["size"]
+    assert list(model._contents.encoding.asinhs) == ["size"]
     target = with_sizes(kind, [3000, 2000, 1000], 1)
     for factor in (100, 1000, 0.001):
         entry = oracle.entry(osls.estimate(model, target.assign(size=factor * target["size"])))

@@ -8,7 +8,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import osls_dask as osls
 from tests import oracle, worlds
-from tests.jobs.test_tolerance import frame_of, shuffled, written
+from tests.commands.test_early_stopping import frame_of, shuffled, written
 from tests.services import jobs
 
 pytestmark = pytest.mark.service

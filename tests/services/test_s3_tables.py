@@ -84,7 +84,7 @@ def test_a_condition_or_a_glob_lists_and_opens_only_its_part_of_a_lake(minio, mo
     assert set(seen) == {"/days/month=03/day=2/f"}
     assert opened("s3://lake/days/month=*3/day=2").rows == 5
     assert set(seen) == {"/days/month=03/day=2/f"}
-    monkeypatch.setattr("osls_dask.lake.storage.search.MOST_LISTINGS", 2)
+    monkeypatch.setattr("osls_dask.lake.storage.listing.MOST_LISTINGS", 2)
     assert opened("s3://lake/days/month=0[34]").rows == 30
     assert {path.split("/")[2] for path in seen} == {"month=03", "month=04"}
     assert opened("s3://lake/days/**/day=1/*").rows == 20

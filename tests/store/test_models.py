@@ -57,15 +57,50 @@ def test_format_1_with_a_list_a_classifier_and_scores_still_estimates_merges_and
         osls.estimate(model, rows.assign(p=2.0))
 
 
+def frequencies_in_either_format(entry, folder, members):
+    """Take them out of a key's entry and the archive's members. Format 3 keeps them among the statistics."""
+
+    def array(name):
+        return np.load(io.BytesIO(members.pop(f"{name}.npy"))).tolist()
+
+    if old := entry.get("frequencies"):
+        levels = [
+            (one["column"], *array(f"{folder}/levels/{one['column']}"), one["slack"], dict(one["names"]))
+            for one in old["levels"]
+        ]
+        return old["rows"], array(f"{folder}/missing"), levels
+    if new := entry.pop("statistics", {}).get("frequencies"):
+        levels = [
+            (
+                int(column),
+                array(one["hashes"]["array"]),
+                array(one["parts"]["array"]),
+                one["slack"],
+                {float(level): name for level, name in one["names"].items()},
+            )
+            for column, one in new["levels"].items()
+        ]
+        return new["rows"], array(new["missing"]["array"]), levels
+    return None
+
+
 @pytest.mark.parametrize("path", sorted(FORMAT_1.parent.glob("format-*.osls")), ids=lambda path: path.name)
 def test_a_released_file_is_saved_again_whole(path, tmp_path):
     def members(file):
         with zipfile.ZipFile(file) as archive:
             found = {name: archive.read(name) for name in archive.namelist()}
         manifest = json.loads(found.pop("manifest.json"))
+        kind = "classes" if "classes" in manifest else "groups"
+        for index, entry in enumerate(manifest[kind]):
+            entry["frequencies"] = frequencies_in_either_format(entry, f"{kind}/{index}", found)
         for entry in (manifest["settings"], *manifest["inputs"]):  # a condition's constants are all that is not kept
             entry["where"] = entry.get("where") and masked(entry["where"])
-        return found, manifest | {"written_by": None, "format": None, "row_ids": manifest.get("row_ids", [])}
+        return found, manifest | {
+            "written_by": None,
+            "format": None,
+            "sha256": None,
+            "row_ids": manifest.get("row_ids", []),
+        }
 
     osls.load(path).save(tmp_path / "again")
     assert members(tmp_path / "again") == members(path)

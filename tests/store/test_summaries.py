@@ -9,7 +9,7 @@ import pytest
 
 import osls_dask as osls
 from osls_dask.store import archive
-from osls_dask.store.covariances import read_covariance
+from osls_dask.store.records import read_covariance
 from tests import oracle
 
 DATA = Path(__file__).parents[1] / "data"

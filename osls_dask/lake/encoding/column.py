@@ -1,8 +1,12 @@
-"""What every kind of feature column does: say which types it takes, and decode them."""
+"""What every kind of feature column does, what a reader may say of one, and the columns that make up a row."""
 
+import hashlib
+import json
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -10,6 +14,53 @@ import pyarrow as pa
 
 from osls_dask.errors import DASK_MAKES_TEXT, InputError
 from osls_dask.lake.encoding.na_values import NaValues
+from osls_dask.options import MAX_INPUTS
+
+ALIASES = b"osls.aliases"
+ON_REQUEST = b"osls.on_request"
+ELEMENTS = b"osls.elements"
+ELEMENT_NAMES = b"osls.element_names"
+
+
+def marked(field: pa.Field, aliases: Sequence[str] = (), on_request: bool = False) -> pa.Field:
+    """Give a column other names, which no other column may have; or keep it out of the default features."""
+    marks = {ALIASES: json.dumps(list(aliases)) if aliases else "", ON_REQUEST: "true" if on_request else ""}
+    return field.with_metadata({key: value for key, value in marks.items() if value})
+
+
+def aliases_of(field: pa.Field) -> list[str]:
+    """Its other names."""
+    metadata = field.metadata
+    return json.loads(metadata[ALIASES]) if metadata and ALIASES in metadata else []
+
+
+def is_on_request(field: pa.Field) -> bool:
+    """Whether it is a feature only if an option names it."""
+    return ON_REQUEST in (field.metadata or {})
+
+
+def list_of_named(value_type: pa.DataType, names: Iterable[object]) -> pa.DataType:
+    """The type of a list whose elements have names, as genes do. It keeps them, and a hash of them."""
+    texts = [str(name) for name in names]
+    listed = json.dumps(texts).encode()
+    metadata = {ELEMENTS: hashlib.sha256(listed).hexdigest(), ELEMENT_NAMES: zlib.compress(listed)}
+    return pa.list_(pa.field("item", value_type, metadata=metadata), len(texts))
+
+
+def elements_of(data_type: pa.DataType) -> str | None:
+    """That hash, if it is such a list."""
+    metadata = data_type.value_field.metadata if pa.types.is_fixed_size_list(data_type) else None
+    return metadata[ELEMENTS].decode() if metadata and ELEMENTS in metadata else None
+
+
+def element_names_of(data_type: pa.DataType) -> tuple[str, ...]:
+    """Those names; none if it is no such list."""
+    return _unpacked(data_type.value_field.metadata[ELEMENT_NAMES]) if elements_of(data_type) else ()
+
+
+@lru_cache(maxsize=8)
+def _unpacked(names: bytes) -> tuple[str, ...]:
+    return tuple(json.loads(zlib.decompress(names)))
 
 
 @dataclass(frozen=True)
@@ -83,3 +134,41 @@ def input_places(columns: Sequence[Column]) -> list[slice]:
 
 def _places(sizes: Sequence[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """They are known before any row is read, but the number of their inputs is a guess until an encoding is fitted."""
+
+    features: tuple[Column, ...]
+    scores: tuple[Column, ...] = ()  # the probabilities of the user's own classifier
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.features + self.scores
+
+    @property
+    def n_inputs(self) -> int:
+        return count_inputs(self.columns)
+
+    @property
+    def feature_inputs(self) -> slice:
+        return slice(0, count_inputs(self.features))
+
+    @property
+    def score_inputs(self) -> slice:
+        return slice(count_inputs(self.features), self.n_inputs)
+
+    def keeping_missing(self) -> "Layout":
+        """The same columns, none of which drops a row."""
+        features = tuple(replace(column, keeps_missing=True) for column in self.features)
+        scores = tuple(replace(column, keeps_missing=True) for column in self.scores)
+        return Layout(features, scores)
+
+    def check_size(self) -> None:
+        """Refuse more inputs than the limit."""
+        if self.n_inputs > MAX_INPUTS:
+            raise InputError(
+                f"The source has {self.n_inputs:,} numbers a row; the limit is {MAX_INPUTS:,}. Name fewer in columns "
+                "(--columns)."
+            )

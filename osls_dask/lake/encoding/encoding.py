@@ -9,15 +9,13 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from osls_dask.backends.rows import flag_missing, squeeze_column, standardise_column, standardise_lists
+from osls_dask.backends.rows import asinh_column, flag_missing, standardise_column, standardise_lists
 from osls_dask.errors import InputError
-from osls_dask.lake.encoding.categories import CategoryColumn
-from osls_dask.lake.encoding.column import Column, input_places, value_places
-from osls_dask.lake.encoding.layout import Layout
-from osls_dask.lake.encoding.levels import Levels
+from osls_dask.lake.encoding.categories import CategoryColumn, Levels
+from osls_dask.lake.encoding.column import Column, Layout, input_places, value_places
 from osls_dask.lake.encoding.missing import Missing, find_missing
 from osls_dask.lake.encoding.numbers import NumberColumn
-from osls_dask.lake.encoding.scaling import Squeeze, fit_squeeze, robust_scaling
+from osls_dask.lake.encoding.scaling import Asinh, fit_asinh, robust_scaling
 from osls_dask.maths.features.block import CLIP
 
 SCORE_ROUNDING = 1e-4  # by which a stored probability may lie outside 0 to 1
@@ -31,7 +29,7 @@ class Part(NamedTuple):
     values: slice  # its place in a decoded row
     inputs: slice  # the place of its levels or its measures, without any flag
     levels: Levels | None  # of a category
-    squeeze: Squeeze | None
+    asinh: Asinh | None
     flag: int | None  # the input that says when it is missing, which other columns may share
 
 
@@ -47,7 +45,7 @@ class Encoding:
     centre: np.ndarray  # (d,)
     scale: np.ndarray  # (d,)
     # These go by the columns' names.
-    squeezes: Mapping[str, Squeeze] = field(default_factory=dict)
+    asinhs: Mapping[str, Asinh] = field(default_factory=dict)
     levels: Mapping[str, Levels] = field(default_factory=dict)
     flagged: tuple[str, ...] = ()  # each has a flag of its own. The other features that keep missing numbers share one
 
@@ -57,8 +55,8 @@ class Encoding:
         places = zip(layout.columns, value_places(layout.columns), strict=True)
         own = {column.name: values[:, place] for column, place in places}
         numbers = [column.name for column in layout.features if isinstance(column, NumberColumn)]
-        found = {name: fit_squeeze(own[name][:, 0], classes) for name in numbers}
-        squeezes = {name: squeeze for name, squeeze in found.items() if squeeze}
+        found = {name: fit_asinh(own[name][:, 0], classes) for name in numbers}
+        asinhs = {name: asinh for name, asinh in found.items() if asinh}
         levels = {}
         for column in layout.features:
             if isinstance(column, CategoryColumn):
@@ -68,17 +66,17 @@ class Encoding:
         layout = _with_added_inputs(layout, levels, flagged)
         layout.check_size()
 
-        encoding = cls(layout, np.zeros(layout.n_inputs), np.ones(layout.n_inputs), squeezes, levels, flagged)
+        encoding = cls(layout, np.zeros(layout.n_inputs), np.ones(layout.n_inputs), asinhs, levels, flagged)
         for part in encoding.parts[: len(layout.features)]:
             if not part.levels:
-                encoding.centre[part.inputs], encoding.scale[part.inputs] = robust_scaling(_squeezed(part, values))
+                encoding.centre[part.inputs], encoding.scale[part.inputs] = robust_scaling(_transformed(part, values))
         return encoding
 
     def __post_init__(self) -> None:
         """The compiled steps check no bounds, and an encoding may come from a file."""
         categories = {column.name for column in self.columns if isinstance(column, CategoryColumn)}
         numbers = {column.name for column in self.layout.features if isinstance(column, NumberColumn)}
-        if set(self.levels) != categories or not set(self.squeezes) <= numbers:
+        if set(self.levels) != categories or not set(self.asinhs) <= numbers:
             raise ValueError("its encoding is of other columns")
         if self.layout != _with_added_inputs(self.layout, self.levels, self.flagged):
             raise ValueError("its columns do not have the inputs of its encoding")
@@ -95,7 +93,7 @@ class Encoding:
     @property
     def is_plain(self) -> bool:
         """Whether the centres and the scales are all there is to it."""
-        return not (self.squeezes or self.levels or any(column.keeps_missing for column in self.columns))
+        return not (self.asinhs or self.levels or any(column.keeps_missing for column in self.columns))
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -110,7 +108,7 @@ class Encoding:
             levels = self.levels.get(column.name)
             start = places[column.name].start
             inputs = slice(start, start + (levels.n_inputs if levels else column.width))
-            parts.append(Part(column, values, inputs, levels, self.squeezes.get(column.name), flags.get(column.name)))
+            parts.append(Part(column, values, inputs, levels, self.asinhs.get(column.name), flags.get(column.name)))
         return parts
 
     @cached_property
@@ -145,7 +143,7 @@ class Encoding:
                 inputs[:, part.inputs] = placed.T
                 continue
             with np.errstate(over="ignore"):
-                measures = (_squeezed(part, values) - self.centre[part.inputs]) / self.scale[part.inputs]
+                measures = (_transformed(part, values) - self.centre[part.inputs]) / self.scale[part.inputs]
             is_missing = ~np.isfinite(values[:, part.values])
             inputs[:, part.inputs] = np.where(is_missing, 0, np.clip(measures, -CLIP, CLIP))
             if part.flag is not None:
@@ -155,8 +153,8 @@ class Encoding:
     def in_user_units(self, index: int, standardised: float) -> float:
         """What a standardised value of one measure stands for."""
         value = float(self.centre[index] + self.scale[index] * standardised)
-        squeeze = self.part_of(index).squeeze
-        return squeeze.undo(value) if squeeze else value
+        asinh = self.part_of(index).asinh
+        return asinh.undo(value) if asinh else value
 
 
 class Encoder:
@@ -196,8 +194,8 @@ class Encoder:
         inputs = part.inputs
         if values.ndim == 2:
             return standardise_lists(values, self._centre[inputs], self._inverse_scale[inputs], out[inputs])
-        if part.squeeze:
-            values = squeeze_column(values, part.squeeze.origin, 1 / part.squeeze.knee)
+        if part.asinh:
+            values = asinh_column(values, part.asinh.origin, 1 / part.asinh.knee)
         centre, inverse_scale = self._scalings[inputs.start]
         return standardise_column(values, centre, inverse_scale, out[inputs.start])
 
@@ -211,10 +209,10 @@ def _tame(part: Part, values: np.ndarray, out: np.ndarray) -> None:
         flag_missing(values.reshape(len(values), -1), np.float32(FLAG), out[part.inputs], flags)
 
 
-def _squeezed(part: Part, values: np.ndarray) -> np.ndarray:
+def _transformed(part: Part, values: np.ndarray) -> np.ndarray:
     """A column's own values among decoded rows, (n, width), after any squeeze."""
     own = values[:, part.values]
-    return part.squeeze.apply(own) if part.squeeze else own
+    return part.asinh.apply(own) if part.asinh else own
 
 
 def _may_be_flagged(layout: Layout) -> list[str]:

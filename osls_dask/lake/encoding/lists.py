@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from osls_dask.errors import InputError, listing
-from osls_dask.lake.encoding.column import Column
-from osls_dask.lake.encoding.marks import element_names_of, elements_of
+from osls_dask.lake.encoding.column import Column, element_names_of, elements_of
 from osls_dask.lake.encoding.na_values import MISSING_WORDS, NaValues
 from osls_dask.lake.encoding.numbers import as_floats, is_number, stored_array
 from osls_dask.lake.encoding.text import is_text, plain_values, stated_texts
@@ -88,7 +87,7 @@ class ListColumn(Column):
             return ListColumn(self.name, array.type.list_size).decode(array, origin, na_values).take(places, axis=1)
         self.check_type(array.type, origin)
         if is_text(array.type):
-            array = self._read_text(stated_texts(array, NaValues.of(na_values.texts, MISSING_WORDS)), origin)
+            array = self._read_text(stated_texts(array, NaValues.join(na_values.texts, MISSING_WORDS)), origin)
         if pa.types.is_null(array.type):
             return np.full((len(array), self.length), np.nan)
         lengths = row_lengths(array)

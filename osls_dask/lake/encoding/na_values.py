@@ -21,7 +21,7 @@ class NaValues:
     texts: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, *lists: Iterable[str] | None) -> Self:
+    def join(cls, *lists: Iterable[str] | None) -> Self:
         """Join those of several places, such as a model and an estimate's options."""
         return cls(tuple(dict.fromkeys(text for texts in lists for text in texts or ())))
 

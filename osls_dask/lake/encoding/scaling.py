@@ -27,7 +27,7 @@ KNEE = 0.1  # the part of the values, apart from those at the origin, that stay 
 
 
 @dataclass(frozen=True)
-class Squeeze:
+class Asinh:
     """asinh((x − origin) / knee), which is straight up to the knee, and a logarithm beyond it on either side."""
 
     origin: float
@@ -38,18 +38,18 @@ class Squeeze:
         with np.errstate(over="ignore"):
             return np.arcsinh((values - self.origin) / self.knee)
 
-    def undo(self, squeezed: float) -> float:
+    def undo(self, transformed: float) -> float:
         """The value that was squeezed to this."""
         with np.errstate(over="ignore"):
-            return float(np.nan_to_num(self.origin + self.knee * np.sinh(squeezed)))
+            return float(np.nan_to_num(self.origin + self.knee * np.sinh(transformed)))
 
 
-def fit_squeeze(values: np.ndarray, classes: np.ndarray) -> Squeeze | None:
+def fit_asinh(values: np.ndarray, classes: np.ndarray) -> Asinh | None:
     """Find a squeeze for (n,) values, if they span orders of magnitude, or have heavy tails in their (n,) classes."""
     is_there = np.abs(values) < 1e300  # so that no difference overflows
     values = values[is_there]
     if _spans_magnitudes(values):
-        return Squeeze(0.0, _blurred_quantile(values[values > 0], KNEE))
+        return Asinh(0.0, _blurred_quantile(values[values > 0], KNEE))
     if not _has_heavy_tails(values, classes[is_there]):
         return None
     low, middle, high = (_blurred_quantile(values, level) for level in (TAIL, 0.5, 1 - TAIL))
@@ -59,7 +59,7 @@ def fit_squeeze(values: np.ndarray, classes: np.ndarray) -> Squeeze | None:
     elif middle - low > ONE_SIDED * (high - middle):
         origin = high
     distances = np.abs(values[values != origin] - origin)
-    return Squeeze(float(origin), max(_blurred_quantile(distances, KNEE), 1e-300))
+    return Asinh(float(origin), max(_blurred_quantile(distances, KNEE), 1e-300))
 
 
 def robust_scaling(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

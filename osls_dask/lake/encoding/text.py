@@ -68,7 +68,7 @@ def plain_values(array: pa.Array) -> pa.Array:
 def stated_texts(array: pa.Array, na_values: NaValues) -> pa.Array:
     """Text without the spaces around it, and with null for what is blank or stands for missing."""
     trimmed = pc.ascii_trim_whitespace(na_values.as_null(plain_values(array)))
-    return NaValues.of(na_values.texts, [""]).as_null(trimmed)
+    return NaValues.join(na_values.texts, [""]).as_null(trimmed)
 
 
 def not_numbers(texts: pa.Array) -> pa.Array:

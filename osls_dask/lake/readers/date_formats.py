@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from osls_dask.lake.dataset import Dataset
-from osls_dask.lake.encoding.dates import Dates, find_dates
-from osls_dask.lake.encoding.times import Period
+from osls_dask.lake.encoding.times import Dates, Period, find_dates
 from osls_dask.lake.piece import Piece
 from osls_dask.lake.readers.reader import Request
 
@@ -18,7 +17,7 @@ PIECES_EACH = 16  # that one task reads
 def with_date_formats(data: Dataset, request: Request) -> Dataset:
     """Dates in ISO form need no more than a glance. Others are all read, to find the order of their parts."""
     where = request.selection.where
-    periods = [period.column for period in map(Period.of, request.others) if period]
+    periods = [period.column for period in map(Period.parse, request.others) if period]
     names = [name for name in dict.fromkeys([*periods, *(where.time_names if where else ())]) if data.may_be_text(name)]
     if not names:
         return data

@@ -10,7 +10,7 @@ import pyarrow as pa
 from osls_dask.errors import InputError
 from osls_dask.lake.encoding.column import Column
 from osls_dask.lake.encoding.lists import ListColumn
-from osls_dask.lake.encoding.members import paths_of
+from osls_dask.lake.encoding.schemas import paths_of
 from osls_dask.lake.readers.annotated.objects import is_anndata
 from osls_dask.lake.readers.arrays import as_labels, as_matrix, matrix_table
 from osls_dask.lake.readers.dask_arrays import DaskRows, is_dask_array
@@ -70,7 +70,7 @@ def unlabelled_target(X: Any, columns: Sequence[Column], fitted_names: Sequence[
 
 
 def _is_stored(X: Any) -> bool:
-    paths = Paths.of(X, "X")
+    paths = Paths.from_argument(X, "X")
     return bool(paths.given) if paths else SnapshotReader().accepts(X)
 
 
@@ -87,7 +87,7 @@ def _labelled_table(X: Any, y: Any, options: FitOptions) -> Labelled:
     features = None
     if options.columns:
         features = [*options.columns, *options.named_categories, *(options.score_columns or ())]
-    others = [*(options.batch or ()), *Selection.of(options.where, options.weight).names]
+    others = [*(options.batch or ()), *Selection.parse(options.where, options.weight).names]
     if _is_stream(X):
         names = stream_names(X)
         table = collected("source", X, features if names else None, others)

@@ -64,8 +64,8 @@ class _KeyTest:
 
 
 def paths_of(data: object, request: Request) -> Paths | None:
-    """As `Paths.of`, but their listing passes over the folders that `where` rules out."""
-    paths = Paths.of(data, request.role)
+    """As `Paths.from_argument`, but their listing passes over the folders that `where` rules out."""
+    paths = Paths.from_argument(data, request.role)
     where = request.selection.where
     return replace(paths, test=_KeyTest(where)) if paths and where and not paths.test else paths
 

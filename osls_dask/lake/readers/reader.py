@@ -33,7 +33,7 @@ class Request:
     codes: Sequence[str] = ()  # the label, and the features that are known to be categories
 
     @classmethod
-    def of(
+    def from_options(
         cls,
         role: str,
         run_tasks: RunTasks,
@@ -44,7 +44,7 @@ class Request:
         codes: Sequence[str] = (),
     ) -> Self:
         """Ask for these columns, and for the rows that the options select."""
-        selection = Selection.of(options.where, options.weight)
+        selection = Selection.parse(options.where, options.weight)
         naming = others
         others = [*others, *selection.names]
         if selection.where:  # a column that one of these was meant for must stay, to be named in the refusal

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from osls_dask.lake.encoding.members import Path
+from osls_dask.lake.encoding.schemas import Path
 from osls_dask.lake.encoding.text import is_text, value_type
 from osls_dask.lake.selection.bounds import Bounds
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from osls_dask.errors import InputError
 from osls_dask.lake.dataset import Dataset
-from osls_dask.lake.encoding.marks import marked
+from osls_dask.lake.encoding.column import marked
 from osls_dask.lake.encoding.names import folded
 from osls_dask.lake.encoding.text import without_views
 from osls_dask.lake.piece import PIECE_ROWS, Piece

@@ -24,7 +24,7 @@ class Selection:
     weight: str | None = None  # the name of a column or a partition key
 
     @classmethod
-    def of(cls, where: str | None, weight: str | None) -> Self:
+    def parse(cls, where: str | None, weight: str | None) -> Self:
         """Parse the options' values."""
         return cls(None if where is None else Condition.parse(where), weight)
 

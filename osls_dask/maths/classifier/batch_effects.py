@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.summaries.clusters import cluster_means, renumbered
+from osls_dask.maths.summaries.k_means import cluster_means, renumbered
 
 # Each pair is for the batch's shift and for the class's. These two are parts of the covariance within a class.
 UNMEASURED = (0.7, 0.15)  # the covariances of the shifts, if the source has no batches

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from osls_dask.maths.classifier.coordinates import source_points
 from osls_dask.maths.classifier.model import Classifier, train_classifier
 from osls_dask.maths.classifier.novelty import novelty_signals
-from osls_dask.maths.classifier.points import source_points
 from osls_dask.maths.coefficients import Coefficients, Statistics, shipped
 from osls_dask.maths.estimate import Estimate, Hypothesis
-from osls_dask.maths.summaries.clusters import squared_distances
-from osls_dask.maths.summaries.counting import counting_covariance, effective_rows
+from osls_dask.maths.summaries.k_means import squared_distances
 from osls_dask.maths.summaries.key_summary import KeySummary
-from osls_dask.maths.summaries.sample import Sample
-from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch
-from osls_dask.maths.summaries.source_sketch import SourceSketch
+from osls_dask.maths.summaries.sample import Sample, counting_covariance, effective_rows
+from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch, SourceSketch
 
 CLASSIFIED_ROWS = 8192  # of a target. The error from drift is far larger than that of so many rows
 SHARPNESS = 3  # the power to which probabilities are raised before they are summed, since jitter has blurred them

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from osls_dask.maths.classifier.batch_effects import BatchEffects, batch_effects, fit_shifts
-from osls_dask.maths.classifier.coordinates import Coordinates, fit_coordinates
-from osls_dask.maths.classifier.points import Points
+from osls_dask.maths.classifier.coordinates import Coordinates, Points, fit_coordinates
 from osls_dask.maths.networks import Network, train_on_labels
-from osls_dask.maths.summaries.clusters import cluster_means, k_means, nearest_centres, renumbered, squared_distances
+from osls_dask.maths.summaries.k_means import cluster_means, k_means, nearest_centres, renumbered, squared_distances
 
 HIDDEN_LAYERS = (64, 32)
 STEPS = 350
@@ -40,12 +39,12 @@ class Clusters(NamedTuple):
     centres: np.ndarray  # (K, p)
     radii: np.ndarray  # (K,): the root mean square distance of a cluster's rows from its centre
     classes: np.ndarray  # (K,)
-    chances: np.ndarray  # (K,): of being drawn, half way from the source's mix to an even one
+    probabilities: np.ndarray  # (K,): of being drawn, half way from the source's mix to an even one
     offsets: np.ndarray  # (NOISE_ROWS, p): noise of the shape that clusters have, with a mean square length of 1
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Make stand-ins for the source's rows, and give their classes."""
-        chosen = rng.choice(len(self.chances), count, p=self.chances)
+        chosen = rng.choice(len(self.probabilities), count, p=self.probabilities)
         offsets = self.radii[chosen, None] * self.offsets[rng.integers(NOISE_ROWS, size=count)]
         return (self.centres[chosen] + offsets).astype(np.float32), self.classes[chosen]
 
@@ -106,7 +105,7 @@ class Classifier:
         rows = raw - shift
         weight = 1 + ALIGNED_WEIGHT * min(gain, 1)
         mixed = (self.raw_network.probabilities(raw) + weight * self.aligned_network.probabilities(rows)) / (1 + weight)
-        prior = np.bincount(self.clusters.classes, self.clusters.chances)
+        prior = np.bincount(self.clusters.classes, self.clusters.probabilities)
         probabilities = mixed
         for _ in range(2):
             probabilities = mixed * ((probabilities.mean(axis=0) + 0.02 / len(prior)) / prior) ** PRIOR_POWER
@@ -158,21 +157,21 @@ def train_classifier(points: Points, is_measure: np.ndarray, has_batches: bool) 
     shifts = fit_shifts(raw, classes, batches, movable) if has_batches else None
     centres = raw - shifts.of_batches[batches] if shifts else raw
 
-    chances = points.rows / np.sqrt(np.bincount(classes, points.rows))[classes]
-    chances /= chances.sum()
-    means = cluster_means(centres, classes, chances)
+    probabilities = points.rows / np.sqrt(np.bincount(classes, points.rows))[classes]
+    probabilities /= probabilities.sum()
+    means = cluster_means(centres, classes, probabilities)
     members = _assign_prototypes(centres, classes, rng)
     prototype_points = cluster_means(centres, members)
-    between = _covariance(centres - means[classes], chances)
-    scatter, usual_outside = _scatter_in(coordinates, points, np.trace(between), outside, chances)
+    between = _covariance(centres - means[classes], probabilities)
+    scatter, usual_outside = _scatter_in(coordinates, points, np.trace(between), outside, probabilities)
     # A sketch does not say what shape its clusters have. They are taken to lie as the centres do about their prototype.
-    local = _covariance(centres - prototype_points[members], chances)
-    shape = local + 0.05 * (chances @ scatter) * between / np.trace(between)
+    local = _covariance(centres - prototype_points[members], probabilities)
+    shape = local + 0.05 * (probabilities @ scatter) * between / np.trace(between)
     shape /= np.trace(shape)
-    within = between + (chances @ scatter) * shape + 1e-4 * np.eye(len(shape))
-    local += (chances @ scatter) * shape
+    within = between + (probabilities @ scatter) * shape + 1e-4 * np.eye(len(shape))
+    local += (probabilities @ scatter) * shape
     effects = batch_effects(shifts, within, movable)
-    clusters = Clusters(centres, np.sqrt(scatter), classes, chances, _noise(shape, rng))
+    clusters = Clusters(centres, np.sqrt(scatter), classes, probabilities, _noise(shape, rng))
 
     jitter = CLASS_JITTER * effects.of_class + COLUMN_JITTER * np.diag(np.diag(within))
     raw_network = _train_network(clusters._replace(centres=raw), jitter + RAW_JITTER * effects.of_batch, rng)
@@ -194,8 +193,8 @@ def whitener(covariance: np.ndarray) -> np.ndarray:
     return np.asarray(vectors / np.sqrt(np.maximum(values, 0) + RIDGE * values.mean()))
 
 
-def _covariance(deviations: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    return np.asarray((deviations.T * chances) @ deviations + 1e-6 * np.eye(deviations.shape[1]))
+def _covariance(deviations: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    return np.asarray((deviations.T * probabilities) @ deviations + 1e-6 * np.eye(deviations.shape[1]))
 
 
 def _noise(covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -205,7 +204,7 @@ def _noise(covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _scatter_in(
-    coordinates: Coordinates, points: Points, variance: float, outside: np.ndarray, chances: np.ndarray
+    coordinates: Coordinates, points: Points, variance: float, outside: np.ndarray, probabilities: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Each cluster's scatter within the coordinates' span, and a row's mean squared distance from that span.
 
@@ -214,8 +213,8 @@ def _scatter_in(
     scatter = points.scatter * (coordinates.asinh.slopes(points.centres) ** 2).mean(axis=1)
     scatter = np.minimum(scatter, np.quantile(scatter, WIDEST_SCATTER)) * (1 + 1 / np.maximum(points.rows - 1, 4))
     n_inputs, n_dimensions = coordinates.components.shape
-    inside = np.sqrt(variance / (variance + chances @ outside) * n_dimensions / n_inputs)
-    return inside * scatter, float(chances @ (outside + (1 - inside) * scatter))
+    inside = np.sqrt(variance / (variance + probabilities @ outside) * n_dimensions / n_inputs)
+    return inside * scatter, float(probabilities @ (outside + (1 - inside) * scatter))
 
 
 def _assign_prototypes(centres: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -240,8 +239,8 @@ def _train_network(clusters: Clusters, jitter: np.ndarray, rng: np.random.Genera
 def _discriminants(means: np.ndarray, prototypes: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Fisher's directions. With under four classes, the prototypes' main directions make up three."""
     white = whitener(covariance)
-    spread = np.vstack([means - means.mean(axis=0), 0.01 * (prototypes - means.mean(axis=0))])
-    return np.asarray(white @ np.linalg.svd(spread @ white, full_matrices=False)[2][: max(len(means) - 1, 3)].T)
+    class_std = np.vstack([means - means.mean(axis=0), 0.01 * (prototypes - means.mean(axis=0))])
+    return np.asarray(white @ np.linalg.svd(class_std @ white, full_matrices=False)[2][: max(len(means) - 1, 3)].T)
 
 
 def _calibrate(

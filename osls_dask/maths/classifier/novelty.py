@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from osls_dask.maths.classifier.model import WHITE, Classified, Classifier, whitener
-from osls_dask.maths.summaries.clusters import squared_distances
+from osls_dask.maths.summaries.k_means import squared_distances
 
 ANCHORS = 1000  # the first rows, among which neighbours are sought
 NEIGHBOURS = (4, 26)  # the least and the most; in between, one for 50 rows

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.drift.odd_columns import OddColumn
-from osls_dask.maths.drift.units import Rescaling, find_rescalings
+from osls_dask.maths.drift.columns import OddColumn, Rescaling, find_rescalings
 from osls_dask.maths.estimate import Interval
 from osls_dask.maths.kernel.estimator import KernelSigns
 from osls_dask.maths.kernel.problem import Problem
@@ -53,7 +52,7 @@ def find_rescaled_columns(problem: Problem, kernel: KernelSigns, unknown: float)
     if unaligned <= LEAST_UNKNOWN or kernel.quiet_share > MOST_QUIET:
         return []
     source = problem.source
-    can_move = np.flatnonzero(source.spread[: len(problem.target.profile)] > 0)  # levels and flags have no unit
+    can_move = np.flatnonzero(source.class_std[: len(problem.target.profile)] > 0)  # levels and flags have no unit
     if not len(can_move):
         return []
     profiles = [profile[can_move] for profile in source.distinct_profiles]

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import special
 
 from osls_dask.maths.estimate import Estimate, normal_quantile
-from osls_dask.maths.summaries.clusters import nearest_centres, squared_distances
-from osls_dask.maths.summaries.counting import rows_behind_share
+from osls_dask.maths.summaries.k_means import nearest_centres, squared_distances
+from osls_dask.maths.summaries.sample import rows_behind_share
 from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch, join_sketches
 
 EDGE = 0.999  # the quantile of the source's centres that stands for its furthest
@@ -38,7 +38,7 @@ class FarRows(NamedTuple):
         return Estimate(np.append(known * left, unknown), estimate.covariance, below, above)
 
 
-class Horizons(NamedTuple):
+class SourceExtent(NamedTuple):
     """How far a known row can lie from the nearest centre of the classes' sketches, as squared distances."""
 
     centres: np.ndarray  # (K, d)
@@ -51,7 +51,7 @@ class Horizons(NamedTuple):
     class_rows: np.ndarray  # (c,): that each class's sketch is worth
 
     @classmethod
-    def of(cls, classes: Sequence[Sketch | None]) -> Self:
+    def measure(cls, classes: Sequence[Sketch | None]) -> Self:
         """Measure them. A class too tiny for a sketch counts as one row, so any of its share may lie far out."""
         sketches = [sketch for sketch in classes if sketch]
         joined = join_sketches(sketches)

@@ -1,15 +1,22 @@
-"""What the network and the forest share: one classifier for each fold of the space, trained on the other folds.
+"""The classifiers whose probabilities are features: a small network and a forest. scikit-learn trains them.
 
 A row's fold follows from its values, not from its place in the data. So no row, nor any copy of it, ever meets a
 classifier that was trained on it, and the source and the target go through exactly the same function.
 """
 
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from osls_dask.maths.features.block import Block, Role
+from osls_dask.maths.features.block import CLIP, LIGHT_RIDGE, Block, Role
+
+_turn = threading.Lock()
 
 FOLDS = 4
 INPUT_CLIP = 10.0  # deviations; a wild value must not set the slices, or swamp a network
@@ -17,6 +24,31 @@ INPUT_CLIP = 10.0  # deviations; a wild value must not set the slices, or swamp 
 # near copies of a row, which a forest would then recognise.
 SLICES = 3
 MOST_SLICES = 256  # to a deviation of all rows
+
+# The CUDA kernel keeps this many of each in registers.
+HIDDEN_UNITS = 32
+NETWORK_CLASSES = 64
+NETWORK_ROWS = 12_000
+ABSENT = -30.0  # the logit of a class that a fold's training rows lack
+
+FOREST_ROWS = 24_000
+TREES = 48  # in a fold
+MOST_TREES = 255  # that a fold of a file may have, since votes are counted in bytes
+LEAVES = 1024
+KNOTS = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95)
+MOST_FEATURES = 512  # with many classes, there are fewer knots
+COMPACT_TYPES = {"roots": "u4", "columns": "u2", "thresholds": "f4", "lefts": "u4", "votes": "u2"}
+
+
+@contextmanager
+def ignoring_warnings(message: str = "") -> Iterator[None]:
+    """Ignore the warnings that begin with `message`.
+
+    Python's filters belong to the whole process. Threads take turns, or one could put back another's filter for good.
+    """
+    with _turn, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message)
+        yield
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,3 +109,189 @@ def _take_evenly(classes: np.ndarray, most: int, rng: np.random.Generator) -> np
     class_starts = np.searchsorted(classes[by_class], classes[by_class])
     turns = np.arange(len(by_class)) - class_starts
     return by_class[np.argsort(turns, kind="stable")[:most]]
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkBlock(ClassifierBlock):
+    """Softmax probabilities, after a layer of rectified units or, for logistic regression, after none."""
+
+    kind: ClassVar[str] = "network"
+
+    hidden: np.ndarray  # (folds, units, d + 1); a bias comes last
+    output: np.ndarray  # (folds, classes, (units or d) + 1)
+
+    @property
+    def width(self) -> int:
+        return self.output.shape[1]
+
+    @property
+    def units(self) -> int:
+        return self.hidden.shape[1]
+
+    def fits(self, n_inputs: int) -> bool:
+        n_read = self.router.size
+        return (
+            super().fits(n_inputs)
+            and self.hidden.shape == (FOLDS, self.units, n_read + 1)
+            and self.output.shape == (FOLDS, self.width, (self.units or n_read) + 1)
+        )
+
+    def ridge_unit(self, mean_square: float) -> float:
+        return LIGHT_RIDGE
+
+
+def train_network(rows: np.ndarray, classes: np.ndarray, units: int, rng: np.random.Generator) -> NetworkBlock:
+    """Train one for each fold, on (n, d) standardised rows and (n,) classes. With no units, it is a logistic one."""
+    n_classes = int(classes.max()) + 1
+    router, training_sets = split_into_folds(rows, classes, NETWORK_ROWS, rng)
+    # With more threads, sums would round differently from one machine to the next.
+    with ignoring_warnings(), threadpool_limits(1):  # it is stopped early on purpose
+        layers = [_train_layers(training_set, n_classes, units) for training_set in training_sets]
+    hidden, output = zip(*layers, strict=True)
+    return NetworkBlock(router, np.stack(hidden), np.stack(output))
+
+
+def _train_layers(training_set: TrainingSet, n_classes: int, units: int) -> tuple[np.ndarray, np.ndarray]:
+    """One fold's hidden layer and output layer."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.neural_network import MLPClassifier
+
+    rows, classes, seed = training_set
+    rows = np.clip(rows, -INPUT_CLIP, INPUT_CLIP)
+    present = np.unique(classes)
+    hidden = np.zeros((units, rows.shape[1] + 1))
+    output = np.zeros((n_classes, (units or rows.shape[1]) + 1))
+    output[:, -1] = ABSENT
+    output[present] = 0
+    if len(present) < 2:
+        return hidden, output
+    if units:
+        network = MLPClassifier((units,), solver="lbfgs", alpha=0.3, max_iter=100, random_state=seed).fit(rows, classes)
+        hidden[:] = np.column_stack([network.coefs_[0].T, network.intercepts_[0]])
+        logits = np.column_stack([network.coefs_[1].T, network.intercepts_[1]])
+    else:
+        logistic = LogisticRegression(C=10, max_iter=200).fit(rows, classes)
+        logits = np.column_stack([logistic.coef_, logistic.intercept_])
+    # Of two classes, scikit-learn gives only the second a logit, against the first.
+    output[present[-len(logits) :]] = logits
+    return hidden, output
+
+
+@dataclass(frozen=True, eq=False)
+class ForestBlock(ClassifierBlock):
+    """Ramps (p − t)₊ / (1 − t) of each class's part p of the trees' votes, knot by knot; the first knot t is 0.
+
+    With them a weighting can count only the rows on which the trees agree, and unknown rows are seldom among those.
+    """
+
+    kind: ClassVar[str] = "forest"
+
+    knots: np.ndarray
+    classes: np.ndarray  # 0, 1, …
+    roots: np.ndarray  # (folds, trees)
+    # For each node: go to node left + (z[column] > threshold). A leaf leads to itself, and votes for a class.
+    columns: np.ndarray
+    thresholds: np.ndarray
+    lefts: np.ndarray
+    votes: np.ndarray
+
+    def __post_init__(self) -> None:
+        """Files hold float64, but the forest travels with every task."""
+        for name, compact_type in COMPACT_TYPES.items():
+            with np.errstate(invalid="ignore", over="ignore"):
+                object.__setattr__(self, name, getattr(self, name).astype(compact_type))
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) * len(self.classes)
+
+    def fits(self, n_inputs: int) -> bool:
+        return super().fits(n_inputs) and self._has_right_shapes() and self._stays_in_bounds()
+
+    def ridge_unit(self, mean_square: float) -> float:
+        return 0.015
+
+    def _has_right_shapes(self) -> bool:
+        node_arrays = (self.columns, self.thresholds, self.lefts, self.votes)
+        return (
+            self.knots.ndim == self.classes.ndim == 1
+            and all(array.shape == (self.lefts.size,) for array in node_arrays)
+            and self.roots.ndim == 2
+            and len(self.roots) == FOLDS
+            and 0 < self.roots.shape[1] <= MOST_TREES
+        )
+
+    def _stays_in_bounds(self) -> bool:
+        """Every walk must end at a leaf, and read only columns and classes that exist."""
+        nodes = np.arange(self.lefts.size)
+        is_leaf = (self.lefts == nodes) & (self.thresholds > CLIP)
+        leads_onward = (nodes < self.lefts) & (self.lefts + 1.0 < len(nodes))
+        return bool(
+            (is_leaf | leads_onward).all()
+            and (self.knots < 1).all()
+            and self.roots.max() < len(nodes)
+            and self.columns.max() < len(self.router)
+            and self.votes.max() < len(self.classes)
+        )
+
+
+class _Tree(NamedTuple):
+    """The arrays of one tree's nodes, which are numbered from 0."""
+
+    columns: np.ndarray
+    thresholds: np.ndarray
+    lefts: np.ndarray
+    votes: np.ndarray
+
+
+def train_forest(rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> ForestBlock:
+    """Train a forest for each fold, on (n, d) standardised rows and their (n,) classes."""
+    n_classes = int(classes.max()) + 1
+    router, training_sets = split_into_folds(rows, classes, FOREST_ROWS, rng)
+    trees = [tree for training_set in training_sets for tree in _train_trees(training_set)]
+    roots = np.cumsum([0, *(len(tree.lefts) for tree in trees[:-1])])
+    return ForestBlock(
+        router=router,
+        knots=_choose_knots(n_classes),
+        classes=np.arange(n_classes),
+        roots=roots.reshape(FOLDS, -1),
+        columns=np.concatenate([tree.columns for tree in trees]),
+        thresholds=np.concatenate([tree.thresholds for tree in trees]),
+        lefts=np.concatenate([root + tree.lefts for root, tree in zip(roots, trees, strict=True)]),
+        votes=np.concatenate([tree.votes for tree in trees]),
+    )
+
+
+def _choose_knots(n_classes: int) -> np.ndarray:
+    count = int(np.clip(MOST_FEATURES // n_classes, 1, len(KNOTS)))
+    chosen = np.linspace(0, len(KNOTS) - 1, count).round().astype(int)
+    return np.array(KNOTS, float)[chosen]
+
+
+def _train_trees(training_set: TrainingSet) -> list[_Tree]:
+    from sklearn.ensemble import RandomForestClassifier
+
+    rows, classes, seed = training_set
+    if not len(rows):  # every row lies in this fold
+        rows = np.zeros((1, rows.shape[1]))
+        classes = np.zeros(1, int)
+    with ignoring_warnings("The number of unique classes"):
+        forest = RandomForestClassifier(TREES, max_leaf_nodes=LEAVES, random_state=seed, n_jobs=-1).fit(rows, classes)
+    return [_as_arrays(estimator.tree_, forest.classes_) for estimator in forest.estimators_]
+
+
+def _as_arrays(tree: Any, classes: np.ndarray) -> _Tree:
+    """A scikit-learn tree, renumbered so that each right child follows its left."""
+    is_leaf = tree.children_left < 0
+    children = np.column_stack([tree.children_left, tree.children_right])[~is_leaf]
+    order = np.append(0, children)
+    new_numbers = np.argsort(order)
+    # Rounded down to float32, a threshold divides float32 values as before.
+    thresholds = tree.threshold.astype(np.float32)
+    thresholds = np.where(thresholds > tree.threshold, np.nextafter(thresholds, -np.inf), thresholds)
+    return _Tree(
+        columns=np.where(is_leaf, 0, tree.feature)[order],
+        thresholds=np.where(is_leaf, 2 * CLIP, thresholds)[order],
+        lefts=np.where(is_leaf, new_numbers, new_numbers[tree.children_left])[order],
+        votes=classes[tree.value[:, 0].argmax(axis=1)][order],
+    )

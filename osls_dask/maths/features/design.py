@@ -4,20 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.features import frequencies
-from osls_dask.maths.features.block import Block, NoFeatures
+from osls_dask.maths.features import fourier
+from osls_dask.maths.features.block import Block, LinearBlock, NoFeatures, ScoresBlock
+from osls_dask.maths.features.classifiers import HIDDEN_UNITS, NETWORK_CLASSES, train_forest, train_network
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.features.forest import train_forest
 from osls_dask.maths.features.fourier import TILE_FEATURES, FourierBlock
 from osls_dask.maths.features.landmarks import LANDMARK_KINDS, MOST_LANDMARKS, cluster_centres
-from osls_dask.maths.features.linear import LinearBlock, ScoresBlock
-from osls_dask.maths.features.network import HIDDEN_UNITS, NETWORK_CLASSES, train_network
 from osls_dask.maths.features.prototypes import PrototypeBlock
-from osls_dask.maths.summaries.pooling import MANY_CLASSES
+from osls_dask.maths.summaries.key_summary import MANY_CLASSES
 from osls_dask.options import FitOptions, KernelOptions
 
 DISTINCT_ROWS_EACH = 10  # for each class, if a classifier is to stand alone
 HEAP = 0.5  # of the rows on one value of a column. Levels, flags and sparse counts have such heaps; measures have none
+
+
+def within_class_std(rows: np.ndarray, classes: np.ndarray, is_measure: np.ndarray | bool = True) -> np.ndarray:
+    """Each column's deviation within a class, (d,), from (n, d) standardised rows and their (n,) classes.
+
+    It is 0 for the inputs that the (d,) mask does not call measures, and so no drift moves a level or a null.
+    """
+    rows = np.clip(rows, -10, 10)  # one wild value must not set it
+    variances = [rows[classes == index].var(axis=0) for index in np.unique(classes)]
+    return np.asarray(np.sqrt(np.mean(variances, axis=0)) * is_measure)
 
 
 class ConstantColumns(NoFeatures):
@@ -70,7 +78,7 @@ def may_have_prototypes(options: FitOptions) -> bool:
 def sets_rows_aside(n_columns: int, options: FitOptions) -> bool:
     """Whether the kernel's block is fitted so closely to some rows that they must stay out of the summaries."""
     # Up to a point, a forest finds what sets the classes apart by itself, and at no cost in rows.
-    most_columns = frequencies.WIDE_COLUMNS * (4 if options.classifier == "forest" else 1)
+    most_columns = fourier.WIDE_COLUMNS * (4 if options.classifier == "forest" else 1)
     is_wide = n_columns > most_columns and options.n_features > TILE_FEATURES
     return options.kernel == "energy" or (is_wide and _is_default_kernel(options))
 
@@ -95,9 +103,9 @@ def plain_kernel(
         count = min(options.n_features, MOST_LANDMARKS)
         landmarks = rows if may_hold_rows and len(rows) <= count else cluster_centres(rows, count, rng)
         return LANDMARK_KINDS[options.kernel].on(landmarks, np.array([gamma, options.coef0, options.degree], float))
-    bandwidth = options.bandwidth or frequencies.kernel_distance(options.kernel, rows, rng)
+    bandwidth = options.bandwidth or fourier.kernel_distance(options.kernel, rows, rng)
     tiles = options.n_features // TILE_FEATURES
-    return FourierBlock(frequencies.kernel_bases(options.kernel, bandwidth, tiles, n_columns, rng))
+    return FourierBlock(fourier.kernel_bases(options.kernel, bandwidth, tiles, n_columns, rng))
 
 
 def _is_default_kernel(options: KernelOptions) -> bool:
@@ -107,7 +115,7 @@ def _is_default_kernel(options: KernelOptions) -> bool:
 def _needs_prototypes(training: TrainingRows) -> bool:
     """Whether the rows are wide, of many classes, or made of levels and counts. Features alone read all else well."""
     rows = training.rows
-    if rows.shape[1] > frequencies.WIDE_COLUMNS or training.classes.max() >= MANY_CLASSES:
+    if rows.shape[1] > fourier.WIDE_COLUMNS or training.classes.max() >= MANY_CLASSES:
         return True
     heaps = (rows == np.median(rows, axis=0)).mean(axis=0)
     is_level = training.is_measure is not None and not training.is_measure.all()
@@ -118,12 +126,12 @@ def _kernel_block(training: TrainingRows, options: FitOptions, rng: np.random.Ge
     rows, classes, set_aside, is_measure = training
     tiles = options.n_features // TILE_FEATURES
     if _is_default_kernel(options):
-        bases = frequencies.default_bases(rows, classes, set_aside, tiles, rng)
+        bases = fourier.default_bases(rows, classes, set_aside, tiles, rng)
         if is_measure is not None:
-            bases = frequencies.with_level_bases(bases, rows, classes, is_measure, rng)
+            bases = fourier.with_level_bases(bases, rows, classes, is_measure, rng)
         return FourierBlock(bases)
     if options.kernel in ("laplacian", "cauchy") and options.bandwidth is None:
-        return FourierBlock(frequencies.spread_bases(options.kernel, rows, tiles, rng))
+        return FourierBlock(fourier.spread_bases(options.kernel, rows, tiles, rng))
     if options.kernel in ("linear", *LANDMARK_KINDS) and not rows.any():
         raise ConstantColumns
     return plain_kernel(rows[set_aside] if set_aside.any() else rows, options, rng)

@@ -6,12 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from osls_dask.maths.features.block import Block, Role
-from osls_dask.maths.features.forest import ForestBlock
+from osls_dask.maths.features.block import Block, LinearBlock, Role, ScoresBlock
+from osls_dask.maths.features.classifiers import ForestBlock, NetworkBlock
 from osls_dask.maths.features.fourier import FourierBlock
 from osls_dask.maths.features.landmarks import LANDMARK_KINDS
-from osls_dask.maths.features.linear import LinearBlock, ScoresBlock
-from osls_dask.maths.features.network import NetworkBlock
 from osls_dask.maths.features.prototypes import PrototypeBlock
 
 # Every kind of block that a model file can hold.

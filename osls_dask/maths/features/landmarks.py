@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from osls_dask.maths.features.block import Block, NoFeatures, Role
-from osls_dask.maths.summaries.clusters import cluster_means, partition
+from osls_dask.maths.summaries.k_means import cluster_means, partition
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
 
 MOST_LANDMARKS = 1024

@@ -11,10 +11,10 @@ import numpy as np
 
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.features.classifiers import FOLDS, INPUT_CLIP, ClassifierBlock, TrainingSet, split_into_folds
-from osls_dask.maths.summaries.clusters import BLOCK_VALUES, cluster_means, partition, squared_distances
+from osls_dask.maths.summaries.histogram import BANDS, CELLS_EACH, Histogram
+from osls_dask.maths.summaries.k_means import BLOCK_VALUES, cluster_means, partition, squared_distances
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
-from osls_dask.maths.summaries.tally import BANDS, CELLS_EACH, Tally
 
 PROTOTYPES = 1024  # in a fold, which sets the cost of a row;
 LEAST_EACH = 2  # but a class may have this many, however many classes there are
@@ -83,13 +83,15 @@ class PrototypeBlock(ClassifierBlock):
 
     def could_give(self, summary: KeySummary) -> bool:
         """Whether a summary from a file has a tally, and only such cells as these classes have."""
-        tallies = [sample.tally for sample in summary.samples if sample.count]
-        return all(tally and tally.cells.max() < self.n_classes * CELLS_EACH for tally in tallies)
+        histograms = [sample.histogram for sample in summary.samples if sample.count]
+        return all(histogram and histogram.cells.max() < self.n_classes * CELLS_EACH for histogram in histograms)
 
-    def tally(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Tally:
+    def histogram(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Histogram:
         """Tally (n, d) standardised rows, with any (n,) weights."""
         (classes,), distances, margins = self.measure(rows)
-        return Tally.of(classes * CELLS_EACH + BANDS * (margins <= self.clear_margin) + self.bands(distances), weights)
+        return Histogram.from_cells(
+            classes * CELLS_EACH + BANDS * (margins <= self.clear_margin) + self.bands(distances), weights
+        )
 
     def bands(self, distances: np.ndarray) -> np.ndarray:
         """Find the band of each squared distance."""
@@ -128,8 +130,8 @@ class PrototypeBlock(ClassifierBlock):
         """Make it from (n, d) standardised rows and their (n,) classes."""
         kinds = partition(rows, min(KINDS, max(len(rows) // KIND_ROWS, 1)), min(KIND_ROWS, len(rows)))
         router, training_sets = split_into_folds(rows, classes, len(rows), rng, kinds)
-        stand_ins = _stand_ins(rows, classes)
-        centres, counts, planes = zip(*(_train_fold(one, stand_ins) for one in training_sets), strict=True)
+        synthetic = _stand_ins(rows, classes)
+        centres, counts, planes = zip(*(_train_fold(one, synthetic) for one in training_sets), strict=True)
         unset = np.zeros(0)
         trial = cls(router, np.vstack(centres), np.stack(counts), np.stack(planes), np.array(BLENDS), unset, unset)
         placed = rng.permutation(len(rows))[:MOST_TO_PLACE]
@@ -151,14 +153,14 @@ def _stand_ins(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return means
 
 
-def _train_fold(training_set: TrainingSet, stand_ins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _train_fold(training_set: TrainingSet, synthetic: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One fold's centres, their count for each class, and its planes."""
     rows = np.clip(training_set.rows, -INPUT_CLIP, INPUT_CLIP)
-    most_each = max(PROTOTYPES // len(stand_ins), LEAST_EACH)
-    centres = list(stand_ins[:, None])
-    means = stand_ins.copy()
+    most_each = max(PROTOTYPES // len(synthetic), LEAST_EACH)
+    centres = list(synthetic[:, None])
+    means = synthetic.copy()
     deviations = np.zeros_like(rows)
-    for number in range(len(stand_ins)):
+    for number in range(len(synthetic)):
         inside = np.flatnonzero(training_set.classes == number)
         if len(inside) >= LEAST_ROWS:
             own = rows[inside]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from osls_dask.maths.kernel.source_fold import SourceFold
 from osls_dask.maths.published import invertible, optimal_m
+from osls_dask.maths.summaries.folds import SourceFold
 from osls_dask.maths.summaries.moments import with_distinct_covariances
 from osls_dask.maths.summaries.symmetric import Symmetric
 

@@ -8,14 +8,10 @@ import numpy as np
 
 from osls_dask.maths.estimate import Estimate, Hypothesis
 from osls_dask.maths.kernel.class_misfit import ClassMisfit, measure_class_misfit
-from osls_dask.maths.kernel.cross_fitted import project_identity, project_plug_in
-from osls_dask.maths.kernel.diagnostics import cross_fitted_criterion, diagnose
-from osls_dask.maths.kernel.equations import Equations
-from osls_dask.maths.kernel.intervals import robust_estimate, sampling_estimate
-from osls_dask.maths.kernel.misfit import Misfit, measure_misfit
+from osls_dask.maths.kernel.diagnostics import Misfit, cross_fitted_criterion, diagnose, measure_misfit
+from osls_dask.maths.kernel.equations import Equations, Noise, Projection, project_identity, project_plug_in
 from osls_dask.maths.kernel.problem import Problem
-from osls_dask.maths.kernel.projection import Noise, Projection
-from osls_dask.maths.kernel.robust import RobustShares, RobustWeighting
+from osls_dask.maths.kernel.robust import RobustShares, RobustWeighting, robust_estimate, sampling_estimate
 from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.summaries.key_summary import KeySummary
 
@@ -101,6 +97,6 @@ class KernelEstimator(NamedTuple):
     def fit(self, target: KeySummary) -> KernelFit:
         """Find the robust shares. The target must have the source's features."""
         problem = Problem.pose(self.source, target)
-        weighting = RobustWeighting(problem)
+        weighting = RobustWeighting.find_excess(problem)
         open_set = weighting.open_set()
         return KernelFit(problem, weighting, open_set, measure_misfit(problem, open_set.projection.shares))

@@ -8,8 +8,7 @@ import numpy as np
 
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.kernel.source import PreparedSource
-from osls_dask.maths.kernel.source_fold import SourceFold
-from osls_dask.maths.summaries.folds import KeyFold, split
+from osls_dask.maths.summaries.folds import KeyFold, SourceFold, split
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric

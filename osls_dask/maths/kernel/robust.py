@@ -1,7 +1,9 @@
-"""The `robust` weighting: the optimal M, made blind to the directions in which the target has more than the source.
+"""The `robust` weighting, which ignores the directions in which the target exceeds the source, and its intervals.
 
 For a row f of M, unknown rows add a bias α_0 E_N f, whose square is at most α_0 fᵀ (S_Q − S_P) f. So the target's
 excess second moment, where it passes a threshold, is added to the covariance that M is optimal for.
+
+Every array here has c + 1 entries, of which the unknown share's is the last.
 """
 
 from dataclasses import dataclass
@@ -9,12 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from osls_dask.maths.estimate import Estimate
 from osls_dask.maths.features.block import Role
-from osls_dask.maths.kernel.equations import Equations
-from osls_dask.maths.kernel.probes import probes
+from osls_dask.maths.kernel.equations import Equations, Noise, Projection
 from osls_dask.maths.kernel.problem import Fold, Problem
-from osls_dask.maths.kernel.projection import Noise, Projection
-from osls_dask.maths.kernel.spectrum import Growth, Spectrum
+from osls_dask.maths.kernel.spectrum import Growth, Spectrum, probes
 from osls_dask.maths.published import matrix_power
 from osls_dask.maths.summaries.moments import mixed_covariance, mixed_second_moment
 from osls_dask.maths.summaries.symmetric import Symmetric
@@ -36,6 +37,9 @@ QUIET_STEPS = 4
 POLE = 3.0
 PROBES = 16  # that count its free directions
 
+LEAK = 0.25  # the part of its bound that the bias from undetected excess typically reaches, in simulations
+OVERCOUNT = 0.1  # bias hides unknown rows far more than it invents them: at most this part of the share is invented
+
 
 def floored_target_moment(problem: Problem) -> Symmetric:
     """S_Q + FLOOR S_even, over both folds."""
@@ -52,7 +56,7 @@ class Pencil(NamedTuple):
     means: np.ndarray  # V, (D, c)
 
     @classmethod
-    def of(cls, problem: Problem, fold: Fold, shares: np.ndarray) -> Self:
+    def pose(cls, problem: Problem, fold: Fold, shares: np.ndarray) -> Self:
         """Pose it, if these are the (c,) known shares."""
         known = mixed_second_moment(fold.source.fitting, shares)
         # A target too small to split would be applied to its own excess, and would cancel itself.
@@ -97,46 +101,54 @@ class RobustShares:
     gain: float
 
 
+@dataclass(eq=False)
 class RobustWeighting:
-    """Finds the target's excess once, and then the shares for the open set or the closed one."""
+    """A target's excess over the source, from which follow the shares for the open set or the closed one."""
 
-    def __init__(self, problem: Problem) -> None:
+    problem: Problem
+    first_shares: np.ndarray  # (c,): a rough estimate
+    pencils: list[Pencil]  # each fold's
+    excesses: list[Excess]  # their solutions. More are found if the shares turn out to need them
+    is_whole: bool  # whether those are all D solutions, and not a subspace
+    thresholds: np.ndarray
+    gain: float
+
+    @classmethod
+    def find_excess(cls, problem: Problem) -> Self:
         """Take steps 1 and 2 of "The robust weighting" in docs/method.md, which are most of a solve's cost."""
-        self._problem = problem
-        self._first_shares = _first_estimate(problem)
+        first_shares = _first_estimate(problem)
         # That estimate overstates the unknown share, if anything, so go half of the way to none.
-        shares = problem.source.mixture(self._first_shares) * (1 + self._first_shares.sum()) / 2
-        self._pencils = [Pencil.of(problem, fold, shares) for fold in problem.folds]
-        self._is_whole = not (problem.takes_short_cuts and Spectrum.has_subspace(problem.width, len(shares), STEPS))
-        self._excesses = [pencil.whole() for pencil in self._pencils if self._is_whole]
+        shares = problem.source.mixture(first_shares) * (1 + first_shares.sum()) / 2
+        pencils = [Pencil.pose(problem, fold, shares) for fold in problem.folds]
+        is_whole = not (problem.takes_short_cuts and Spectrum.has_subspace(problem.width, len(shares), STEPS))
+        excesses = [pencil.whole() for pencil in pencils if is_whole]
         # One fold's second moments are as noisy as those of this many rows, which is also the gain: the more rows,
         # the less variance there is to set against the bias.
         effective_rows = 0.5 / (1 / problem.target.sampled + (shares**2 / problem.source.class_samples).sum())
-        chance_excess = (max(self._free_directions(), 1) / effective_rows) ** 0.5
-        self._thresholds = np.array(THRESHOLDS) * chance_excess
-        self._gain = effective_rows
-        if not self._is_whole:
-            self._excesses = [pencil.in_subspace(self._thresholds[0], may_be_quiet=True) for pencil in self._pencils]
+        chance_excess = (max(_free_directions(problem, pencils[0], excesses), 1) / effective_rows) ** 0.5
+        thresholds = np.array(THRESHOLDS) * chance_excess
+        excesses = excesses or [pencil.in_subspace(thresholds[0], may_be_quiet=True) for pencil in pencils]
+        return cls(problem, first_shares, pencils, excesses, is_whole, thresholds, effective_rows)
 
     def open_set(self) -> RobustShares:
         """Find the shares at the highest threshold; or, if that finds unknown rows, at each class's own blend."""
-        noise = Noise(self._problem, self._first_shares)
-        highest, *lower = self._thresholds
+        noise = Noise(self.problem, self.first_shares)
+        highest, *lower = self.thresholds
         cautious = _project_in_own_metric(self._equations_at(highest), noise, closed_set=False)
         # Low thresholds read a slight change in a class's shape as unknown rows, so they may sharpen a finding but not
         # make one.
         unprojected_unknown = 1 + cautious.sensitivity[-1] @ cautious.equations.observed
         if unprojected_unknown <= EVIDENCE * cautious.deviations(noise)[-1]:
             return self._finish(cautious, highest)
-        for index, excess in enumerate(self._excesses):
-            if not self._is_whole and excess.spectrum.values.max() < highest:  # its subspace stopped growing early
-                self._excesses[index] = self._pencils[index].in_subspace(highest, may_be_quiet=False)
+        for index, excess in enumerate(self.excesses):
+            if not self.is_whole and excess.spectrum.values.max() < highest:  # its subspace stopped growing early
+                self.excesses[index] = self.pencils[index].in_subspace(highest, may_be_quiet=False)
         choices = [cautious.equations, *map(self._equations_at, lower)]
         choices = [equations.normalised() for equations in choices]
-        cautious_noise = Noise(self._problem, cautious.shares)
+        cautious_noise = Noise(self.problem, cautious.shares)
         weights = _weigh_thresholds(choices, cautious.shares, unprojected_unknown, cautious_noise)
         blended = _project_in_own_metric(Equations.blend(choices, weights), noise, closed_set=False)
-        return self._finish(blended, self._thresholds @ weights.mean(axis=1))
+        return self._finish(blended, self.thresholds @ weights.mean(axis=1))
 
     def closed_set(self) -> RobustShares:
         """Find the shares with the optimal M, since with nothing unknown there is no bias to remove.
@@ -144,9 +156,9 @@ class RobustWeighting:
         Beside a good classifier the kernel's features add more noise than they remove, so their ridge is the one that
         does best out of sample.
         """
-        problem = self._problem
+        problem = self.problem
         source = problem.source
-        shares = source.mixture(self._first_shares)
+        shares = source.mixture(self.first_shares)
         noise = Noise(problem, shares)
         covariances = [mixed_covariance(fold.fitting, shares + FLOOR * source.even_shares) for fold in source.folds]
         kernels = [block for block in source.feature_map.blocks if block.role is Role.KERNEL]
@@ -155,34 +167,35 @@ class RobustWeighting:
         for multiple in CLOSED_RIDGES:
             ridged = [covariance + (multiple - 1) * kernel_ridge for covariance in covariances]
             choices.append(_project_in_own_metric(Equations.from_covariances(problem, ridged), noise, closed_set=True))
-        if not self._is_whole and any(one.spectrum.values.max() > self._thresholds[0] for one in self._excesses):
+        if not self.is_whole and any(one.spectrum.values.max() > self.thresholds[0] for one in self.excesses):
             # The intervals must allow for that excess, and this M lies outside the subspace that was grown for it.
-            self._excesses = [pencil.whole() for pencil in self._pencils]
-            self._is_whole = True
+            self.excesses = [pencil.whole() for pencil in self.pencils]
+            self.is_whole = True
         steadiest = min(choices, key=lambda choice: choice.deviations(noise).sum())
         return self._finish(steadiest, np.inf)
 
-    def _free_directions(self) -> float:
-        """How many of the D directions the ridge does not dominate."""
-        width = self._problem.width
-        ridge = self._problem.ridge.diagonal
-        if self._is_whole:
-            return float(width - np.mean([ridge @ (one.spectrum.vectors**2).sum(axis=1) for one in self._excesses]))
-        # The trace of ridge B⁻¹. The folds' B differ by chance alone, so one stands for both.
-        whitened = self._pencils[0].base.factor().whiten(np.sqrt(ridge)[:, None] * probes(width, PROBES))
-        return float(width - (whitened**2).sum())
-
     def _equations_at(self, threshold: float) -> Equations:
-        weighted_means = [excess.weighted_means(threshold, self._gain) for excess in self._excesses]
-        return Equations.cross_fitted(self._problem, weighted_means)
+        weighted_means = [excess.weighted_means(threshold, self.gain) for excess in self.excesses]
+        return Equations.cross_fitted(self.problem, weighted_means)
 
     def _finish(self, projection: Projection, threshold: float) -> RobustShares:
         """Project once more, with the noise at the shares that were found."""
-        noise = Noise(self._problem, projection.shares)
+        noise = Noise(self.problem, projection.shares)
         final = _project_in_own_metric(projection.equations, noise, projection.closed_set)
         if np.abs(final.shares - projection.shares).max() > 1e-9:  # which takes a bound on them
-            noise = Noise(self._problem, final.shares)
-        return RobustShares(final, noise, self._excesses, threshold, self._gain)
+            noise = Noise(self.problem, final.shares)
+        return RobustShares(final, noise, self.excesses, threshold, self.gain)
+
+
+def _free_directions(problem: Problem, pencil: Pencil, whole_excesses: list[Excess]) -> float:
+    """Count the directions that the ridge does not dominate: D less the trace of ridge B⁻¹."""
+    width = problem.width
+    ridge = problem.ridge.diagonal
+    if whole_excesses:
+        return float(width - np.mean([ridge @ (one.spectrum.vectors**2).sum(axis=1) for one in whole_excesses]))
+    # The folds' B differ by chance alone, so one stands for both.
+    whitened = pencil.base.factor().whiten(np.sqrt(ridge)[:, None] * probes(width, PROBES))
+    return float(width - (whitened**2).sum())
 
 
 def _first_estimate(problem: Problem) -> np.ndarray:
@@ -198,7 +211,7 @@ def _first_estimate(problem: Problem) -> np.ndarray:
 
 def _project_in_own_metric(equations: Equations, noise: Noise, closed_set: bool) -> Projection:
     """Project in the estimate's own covariance, so that an uncertain share gives way to the certain ones."""
-    return Projection.solve(equations, matrix_power(noise.of(equations), -0.5), closed_set)
+    return Projection.solve(equations, matrix_power(noise.covariance(equations), -0.5), closed_set)
 
 
 def _weigh_thresholds(choices: list[Equations], shares: np.ndarray, unknown: float, noise: Noise) -> np.ndarray:
@@ -215,3 +228,46 @@ def _weigh_thresholds(choices: list[Equations], shares: np.ndarray, unknown: flo
     logits = merits / (deviations[TYPICAL_THRESHOLD] + 1e-12) - doubts
     weights = np.exp(logits - logits.max(axis=0))
     return weights / weights.sum(axis=0)
+
+
+def sampling_estimate(projection: Projection, noise: Noise) -> Estimate:
+    """Measure the shares' errors with no allowance for bias."""
+    return Estimate.unbiased(np.append(projection.shares, projection.unknown), projection.covariance(noise))
+
+
+def robust_estimate(problem: Problem, robust: RobustShares) -> Estimate:
+    """Measure the shares' errors, allowing for bias from unknown rows."""
+    sampling = sampling_estimate(robust.projection, robust.noise)
+    deviations = sampling.above
+    bias_above = np.hypot(_leak(robust), _misfit_bias(problem, robust))
+    bias_below = bias_above.copy()
+    bias_below[-1] = min(bias_above[-1], OVERCOUNT * robust.projection.unknown)
+    return sampling._replace(below=np.hypot(deviations, bias_below), above=np.hypot(deviations, bias_above))
+
+
+def _leak(robust: RobustShares) -> np.ndarray:
+    """The squared bias is at most α_0 times the excess left along M, and an excess of about 1/gain goes unnoticed."""
+    n_classes = len(robust.projection.shares)
+    # What the unknown share loses is spread over the classes.
+    spread_over = np.append(np.full(n_classes, n_classes), 1)
+    return LEAK * np.sqrt(robust.projection.unknown / robust.gain / spread_over)
+
+
+def _misfit_bias(problem: Problem, robust: RobustShares) -> np.ndarray:
+    """The bias is the part of the target's misfit that M mistakes for the classes, so it cannot be observed.
+
+    The rest can: it is the residual. Suppose that along each eigenvector the hidden part is about as large as the
+    residual, and of random sign. That is a regression's sandwich estimate, and unlike sampling error it stays as rows
+    are added.
+    """
+    projection = robust.projection
+    squared_biases = []
+    for fold, excess, m in zip(problem.folds, robust.excesses, projection.equations.matrices, strict=True):
+        directions = excess.spectrum.vectors
+        loadings = ((excess.base @ (projection.sensitivity @ m).T).T @ directions) ** 2
+        residual = directions.T @ (fold.target.mean - fold.source.means @ projection.shares)
+        chance = fold.residual_covariance(projection.shares).forms(directions)
+        # Sampling error is counted elsewhere, so keep only what lies two standard errors above it.
+        standard_error = np.sqrt(2 * loadings**2 @ chance**2)
+        squared_biases.append(loadings @ (residual**2 - chance) - 2 * standard_error)
+    return np.sqrt(np.maximum(np.mean(squared_biases, axis=0), 0))

@@ -8,16 +8,13 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from osls_dask.maths.features.block import Block, Role
+from osls_dask.maths.features.block import Block, ConstantBlock, LinearBlock, Role
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.features.linear import ConstantBlock, LinearBlock
 from osls_dask.maths.kernel.confusion import Confusion, find_confusion
-from osls_dask.maths.kernel.source_fold import SourceFold
 from osls_dask.maths.published import ROUNDING_RIDGE, delta_min
-from osls_dask.maths.summaries.folds import split
-from osls_dask.maths.summaries.key_summary import KeySummary, weigh_summaries
+from osls_dask.maths.summaries.folds import SourceFold, split
+from osls_dask.maths.summaries.key_summary import KeySummary, is_pooled, weigh_summaries
 from osls_dask.maths.summaries.moments import mixed_covariance
-from osls_dask.maths.summaries.pooling import is_pooled
 from osls_dask.maths.summaries.symmetric import Symmetric, add_outer
 
 LEAST_CLASS_SAMPLE = 8  # below this, a class's two samples are pooled and it is not cross-fitted
@@ -34,21 +31,21 @@ class PreparedSource:
 
     classes: Sequence[KeySummary]
     feature_map: FeatureMap  # the blocks of those features
-    spread: np.ndarray  # (d,): each standardised column's deviation within a class
+    class_std: np.ndarray  # (d,): each standardised column's deviation within a class
     set_aside: np.ndarray | float = 0  # (c,): the rows that shaped the map, for each row of a class's summary
     chosen_ridge: float | None = None  # the user's λ
 
     @classmethod
-    def of(
+    def prepare(
         cls,
         classes: Sequence[KeySummary],
         feature_map: FeatureMap,
-        spread: np.ndarray,
+        class_std: np.ndarray,
         closed_set: bool,
         set_aside: np.ndarray | float = 0,
     ) -> Self:
         """Prepare a model's summaries, feature map and (d,) spread for the closed set or for the open one."""
-        source = cls(classes, feature_map, spread, set_aside)
+        source = cls(classes, feature_map, class_std, set_aside)
         if not closed_set:
             return source.select(feature_map.for_open_set().blocks)
         # Σ α = 1 is one more equation. V lacks it where a binary classifier has one score, and with the linear kernel,
@@ -58,7 +55,7 @@ class PreparedSource:
         kinds = [block.kind for block in feature_map.blocks]
         if feature_map.width < len(classes) or kinds == [LinearBlock.kind]:
             with_constant = replace(feature_map, blocks=(*feature_map.blocks, ConstantBlock()))
-            return cls([summary.with_constant() for summary in classes], with_constant, spread, set_aside)
+            return cls([summary.with_constant() for summary in classes], with_constant, class_std, set_aside)
         return source
 
     def select(self, blocks: Sequence[Block]) -> Self:
@@ -67,7 +64,7 @@ class PreparedSource:
         if kept.all():
             return self
         classes = [summary.select(kept) for summary in self.classes]
-        return type(self)(classes, replace(self.feature_map, blocks=tuple(blocks)), self.spread, self.set_aside)
+        return type(self)(classes, replace(self.feature_map, blocks=tuple(blocks)), self.class_std, self.set_aside)
 
     @property
     def row_features(self) -> FeatureMap:
@@ -121,8 +118,8 @@ class PreparedSource:
     def profiles(self) -> list[np.ndarray]:
         """Each class's quantiles of the inputs, (d, 32). Pooled classes all have that of their rows together."""
         if is_pooled(self.classes):
-            return [self.classes[0].profile_or_centre(len(self.spread))] * self.n_classes
-        return [summary.profile_or_centre(len(self.spread)) for summary in self.classes]
+            return [self.classes[0].profile_or_centre(len(self.class_std))] * self.n_classes
+        return [summary.profile_or_centre(len(self.class_std)) for summary in self.classes]
 
     @property
     def distinct_profiles(self) -> list[np.ndarray]:

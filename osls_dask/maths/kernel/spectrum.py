@@ -6,6 +6,7 @@ far less than the sampling error of a small target, and a large target's solve f
 """
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,15 @@ from osls_dask.maths.summaries.symmetric import Cholesky, Symmetric
 
 CLEAN = 1e-4  # of a new direction's squared length: with more outside the subspace, its rounding is harmless
 SPENT = 1e-10  # with less than this, it is all rounding
+
+
+@cache
+def probes(width: int, count: int) -> np.ndarray:
+    """The (D, count) Z for which Z Zᵀ is I on average, and exactly if `count` is D or more. It is always the same."""
+    if count >= width:
+        return np.eye(width)
+    orthonormal, _ = np.linalg.qr(np.random.default_rng(0).choice([-1.0, 1.0], (width, count)))
+    return orthonormal * np.sqrt(width / count)
 
 
 class Growth(NamedTuple):

@@ -1,18 +1,152 @@
 """The neighbours estimator: shares of unchanged classes, from how near the rows lie to the source's prototypes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from osls_dask.maths.estimate import Estimate, Hypothesis, normal_quantile
-from osls_dask.maths.neighbours.shares import Division, Tallies
-from osls_dask.maths.neighbours.source import TalliedSource
-from osls_dask.maths.neighbours.unknown import Posterior
+from osls_dask.maths.neighbours.source import SourceHistograms
+from osls_dask.maths.neighbours.unknown import Bands, Posterior, weigh_unknown_shares
 from osls_dask.maths.summaries.key_summary import KeySummary
+from osls_dask.maths.summaries.sample import counting_covariance, rows_behind_share
+
+OWN_ROWS = 100  # from about this many rows, a nearest class's own bands count for more than those of all together
+SPLIT_STEPS = 30  # of EM, to divide the rows of each nearest class into known and new
+MOST_STEPS = 2000  # of EM, to undo the confusion,
+SETTLED = 1e-7  # which ends when no share moves by more than this
+PRIOR_ROWS = 2.0  # of a Dirichlet prior, for a class whose rows are all misread; none for one that is never misread
+PRIOR_VARIANCE = 1 / 12  # of a share of which nothing is known but that it lies from 0 to 1
+FEW_ROWS = 10  # added to the most that a class can have, so that its prior says nothing of a small count
+TINY = 1e-12
 
 CONFIDENCE = 0.95  # at which the unknown share's posterior is turned into standard deviations
 MOST_VISIBILITY = 0.9  # of a class whose rows are never nearer to another
+
+
+class Division(NamedTuple):
+    """How a target divides into known rows and new ones, whatever their classes."""
+
+    unknown: float
+    new_bands: np.ndarray  # (BANDS,)
+    known_bands: np.ndarray  # (BANDS,)
+
+
+class ClassShares(NamedTuple):
+    """The known classes, at one unknown share."""
+
+    shares: np.ndarray  # (c,)
+    covariance: np.ndarray  # (c, c)
+    disputed_mix: np.ndarray  # (c,): the classes that would gain what the unknown share lost
+    newness: np.ndarray  # (K, BANDS): the chance that a row in a cell is new
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    """A target's tally beside the source's."""
+
+    source: SourceHistograms
+    cells: np.ndarray  # (K, 2, BANDS)
+    squares: np.ndarray  # likewise, as a `Histogram` has them
+    rows: float  # of the target, that its tally rests on
+
+    @cached_property
+    def target(self) -> np.ndarray:
+        """The (K, BANDS) parts of its rows, clear or not."""
+        return np.asarray(self.cells.sum(axis=1))
+
+    def unknown_share(self) -> Posterior:
+        """Weigh the unknown shares. Classes differ in how near they lie, so their mix is found on the way."""
+        first = weigh_unknown_shares(self._bands_at(self._unconfuse(self.target.sum(axis=1))))
+        known, _ = self._split(Division(first.share, first.new_bands, first.known_bands))
+        return weigh_unknown_shares(self._bands_at(self._unconfuse(known)))
+
+    def class_shares(self, division: Division) -> ClassShares:
+        """Find the classes' shares of the known rows."""
+        known, newness = self._split(division)
+        mix = self._unconfuse(known)
+        shares = mix * (1 - division.unknown)
+        doubts = (self.target * newness * (1 - newness)).sum(axis=1)
+        disputed = self._unconfuse(doubts + TINY * self.target.sum(axis=1))
+        return ClassShares(shares, self._covariance(shares, doubts), disputed, newness)
+
+    def _bands_at(self, mix: np.ndarray) -> Bands:
+        source_rows = 1 / (mix**2 / self.source.rows).sum()
+        known = self.source.mixture(mix).sum(axis=(0, 1))
+        return Bands.measure(known, source_rows, self.target.sum(axis=0), self._rows_behind_bands)
+
+    @cached_property
+    def _rows_behind_bands(self) -> float:
+        """The equal rows that would count the rows beyond each band as surely. New rows may be a few heavy ones."""
+        beyond = np.cumsum(self.target.sum(axis=0)[::-1])[:-1]
+        squares = np.cumsum(self.squares.sum(axis=(0, 1))[::-1])
+        return min(self.rows, *(rows_behind_share(*cut, squares[-1]) for cut in zip(beyond, squares, strict=False)))
+
+    def _split(self, division: Division) -> tuple[np.ndarray, np.ndarray]:
+        """The (K,) known rows of each nearest class, and each cell's chance of being new.
+
+        New rows often crowd beside a few classes, so each has an unknown share of its own.
+        """
+        unknown, new_bands, known_bands = division
+        own = self.source.mixture(self.source.rows).sum(axis=1)
+        overall = own.sum(axis=0) / own.sum()
+        bands = (own + OWN_ROWS * overall) * known_bands / (overall + TINY) + TINY
+        bands /= bands.sum(axis=1, keepdims=True)
+        totals = self.target.sum(axis=1, keepdims=True)
+        new = known = totals
+        pressure = 1.0  # on the odds, so that the new rows come to the unknown share
+        for _ in range(SPLIT_STEPS):
+            # One row at the target's own odds keeps a small class from going wholly to either side by chance.
+            as_new = (new / (new.sum() + TINY) + 1 / self.rows) * pressure * unknown * (new_bands + TINY)
+            as_known = (known / (known.sum() + TINY) + 1 / self.rows) * (1 - unknown) * bands
+            newness = as_new / (as_new + as_known)
+            new = (self.target * newness).sum(axis=1, keepdims=True)
+            known = np.maximum(totals - new, 0)
+            pressure *= np.clip((unknown + TINY) / (new.sum() + TINY), 1 / 2, 2)
+        return known[:, 0] + TINY * totals[:, 0], newness
+
+    def _unconfuse(self, by_nearest: np.ndarray) -> np.ndarray:
+        """The likeliest (c,) mix of the classes, given (K,) rows by their nearest class.
+
+        Among overlapping classes, noise would drive some shares to 0. A weak prior keeps them off it.
+        """
+        confusion = self.source.steadied + TINY
+        observed = by_nearest / by_nearest.sum()
+        mix = self.source.is_placed / self.source.is_placed.sum()
+        prior = PRIOR_ROWS * (1 - confusion.max(axis=1)).clip(0) * (1 / self.rows + 1 / self.source.rows.sum())
+        prior *= self.source.is_placed
+        for _ in range(MOST_STEPS):
+            former = mix
+            mix = mix * (confusion @ (observed / (mix @ confusion + TINY**2))) + prior
+            mix /= mix.sum()
+            if np.abs(mix - former).max() < SETTLED:
+                break
+        return mix
+
+    def _row_parts(self) -> np.ndarray:
+        """(K,): what a row of each nearest class counts for, with one average row among them. 1/n if all are equal."""
+        return np.asarray(
+            (self.squares.sum(axis=(1, 2)) + 1 / self.rows**2) / (self.target.sum(axis=1) + 1 / self.rows)
+        )
+
+    def _covariance(self, shares: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+        """Of the (c,) shares, from the counting of both sides' rows and from the (K,) doubt about which are new."""
+        confusion = self.source.by_nearest
+        expected = shares @ confusion
+        weights = shares**2 / self.source.rows
+        row_parts = self._row_parts()
+        of_target = counting_covariance(expected, expected * row_parts, 1 / self.rows) + np.diag(doubts * row_parts)
+        of_source = np.diag(weights @ confusion) - (confusion.T * weights) @ confusion
+        # Allow for one more row that is misread in each, since a small sample may show none.
+        unseen = 1 / self.rows**2 + (weights / self.source.rows) @ confusion
+        noise = of_target + of_source + np.diag(unseen)
+        information = confusion @ linalg.solve(noise, confusion.T, assume_a="pos")
+        # Where classes cannot be told apart, each still has no more rows than are found where it would put them.
+        found = expected[confusion.argmax(axis=1)] / confusion.max(axis=1)
+        most = found * self.source.is_placed + FEW_ROWS / self.rows
+        return np.asarray(linalg.inv(information + np.diag(1 / np.minimum(most**2, PRIOR_VARIANCE))))
 
 
 class NeighbourSigns(NamedTuple):
@@ -28,27 +162,27 @@ class NeighbourSigns(NamedTuple):
 class NeighbourFit:
     """A target's tally beside the source's, and what it says of the unknown share."""
 
-    tallies: Tallies
+    histograms: Histograms
     unknown: Posterior
     rows: float
 
     @property
     def signs(self) -> NeighbourSigns:
         estimate = self.estimates(closed_set=False)[Hypothesis.UNCHANGED]
-        visibility = MOST_VISIBILITY * self.tallies.source.by_nearest.max(axis=1)
+        visibility = MOST_VISIBILITY * self.histograms.source.by_nearest.max(axis=1)
         return NeighbourSigns(estimate, self.unknown.misfit, self.rows, visibility)
 
     @property
     def newness(self) -> np.ndarray:
         """The probability that a row in each cell is new, (K, BANDS)."""
-        return self.tallies.class_shares(self._division(self.unknown.share)).newness
+        return self.histograms.class_shares(self._division(self.unknown.share)).newness
 
     def estimates(self, closed_set: bool) -> dict[Hypothesis, Estimate]:
         """Give the shares. What the unknown share loses, the classes gain whose rows are in doubt."""
         unknown = 0.0 if closed_set else self.unknown.share
         low, high = (0.0, 0.0) if closed_set else self.unknown.ends(CONFIDENCE)
         fall, rise = np.maximum([unknown - low, high - unknown], 0) / normal_quantile(CONFIDENCE)
-        classes = self.tallies.class_shares(self._division(unknown))
+        classes = self.histograms.class_shares(self._division(unknown))
         deviations = np.sqrt(np.maximum(np.diag(classes.covariance), 0))
         below = np.append(np.hypot(deviations, rise * classes.disputed_mix), fall)
         above = np.append(np.hypot(deviations, fall * classes.disputed_mix), rise)
@@ -63,12 +197,12 @@ class NeighbourFit:
 class NeighbourEstimator(NamedTuple):
     """It sees what random features miss: scattered strays in wide rows, and hundreds of classes."""
 
-    source: TalliedSource
+    source: SourceHistograms
 
     def fit(self, target: KeySummary) -> NeighbourFit:
         """Compare the target's tally with the source's."""
         n_nearest = self.source.n_nearest
-        tallies = Tallies(
-            self.source, target.tally.table(n_nearest), target.tally.table_of_squares(n_nearest), target.sampled
+        histograms = Histograms(
+            self.source, target.histogram.table(n_nearest), target.histogram.table_of_squares(n_nearest), target.sampled
         )
-        return NeighbourFit(tallies, tallies.unknown_share(), min(target.sampled, target.count))
+        return NeighbourFit(histograms, histograms.unknown_share(), min(target.sampled, target.count))

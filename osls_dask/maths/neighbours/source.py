@@ -10,28 +10,28 @@ from scipy import sparse
 
 from osls_dask.maths.features.prototypes import PrototypeBlock
 from osls_dask.maths.kernel.confusion import RESOLVED, Confusion, linked_sets
+from osls_dask.maths.summaries.histogram import BANDS, CELLS_EACH
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
-from osls_dask.maths.summaries.tally import BANDS, CELLS_EACH
 
 CROSS_FITTED_ROWS = 2 * LEAST_ROWS  # a smaller class may have too few outside some fold for a prototype
 
 
 @dataclass(frozen=True, eq=False)
-class TalliedSource:
+class SourceHistograms:
     """Where each class's own rows fall. No row met a prototype that it had a part in."""
 
     parts: sparse.csr_array  # (c, K × CELLS_EACH)
     rows: np.ndarray  # (c,): that each tally rests on
 
     @classmethod
-    def of(cls, classes: Sequence[KeySummary], prototypes: PrototypeBlock | None) -> Self | None:
+    def prepare(cls, classes: Sequence[KeySummary], prototypes: PrototypeBlock | None) -> Self | None:
         """Gather the classes' tallies, if the model has prototypes."""
         if prototypes is None:
             return None
-        tallies = [summary.tally for summary in classes]
-        ends = np.cumsum([0, *(len(tally.cells) for tally in tallies)])
-        cells, parts, _ = (np.concatenate(arrays) for arrays in zip(*tallies, strict=True))
+        histograms = [summary.histogram for summary in classes]
+        ends = np.cumsum([0, *(len(histogram.cells) for histogram in histograms)])
+        cells, parts, _ = (np.concatenate(arrays) for arrays in zip(*histograms, strict=True))
         matrix = sparse.csr_array((parts, cells, ends), shape=(len(classes), prototypes.n_classes * CELLS_EACH))
         return cls(matrix, np.array([summary.sampled for summary in classes], float))
 
@@ -78,6 +78,6 @@ class TalliedSource:
         noise = (1 / self.rows[:, None] + 1 / self.rows) / 4
         cells = np.count_nonzero(roots, axis=1)
         freedom = np.maximum(np.maximum.outer(cells, cells) - 1, 1)
-        are_twins = squared_distances < np.minimum(noise * (freedom + RESOLVED * np.sqrt(2 * freedom)), 1)
-        twins = linked_sets(are_twins & np.outer(~self.is_tiny, ~self.is_tiny))
-        return Confusion(twins, twins)
+        are_confusable = squared_distances < np.minimum(noise * (freedom + RESOLVED * np.sqrt(2 * freedom)), 1)
+        confusable = linked_sets(are_confusable & np.outer(~self.is_tiny, ~self.is_tiny))
+        return Confusion(confusable, confusable)

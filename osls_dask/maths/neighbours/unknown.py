@@ -5,12 +5,12 @@ heaps and shares is weighed by Bayes' rule.
 """
 
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from osls_dask.maths.neighbours.scale import PSEUDO_ROWS, Bands
+PSEUDO_ROWS = 3 / 8  # added to each band. It keeps the scale finite, and with it a count's root has a steady variance
 
 SHARES = np.linspace(0, 1, 401) ** 2  # finer near 0, where the bands pin the share more closely
 NOTHING_NEW = 0.5  # the prior chance of a share of exactly 0
@@ -24,10 +24,40 @@ TIGHT_BANDS = 5  # a tight new cluster may also lie wholly in one of so many out
 NEW_ROUGHNESS = 0.2  # by what part of itself a band of new rows may differ from those shapes
 
 
+class Bands(NamedTuple):
+    """The parts of the known rows and of the target in each band, and the rows that each rests on."""
+
+    known: np.ndarray  # (BANDS,)
+    source_rows: float
+    target: np.ndarray  # (BANDS,)
+    target_rows: float
+
+    @classmethod
+    def measure(cls, known: np.ndarray, source_rows: float, target: np.ndarray, target_rows: float) -> Self:
+        """Give every band some of the known rows."""
+        padded = known + PSEUDO_ROWS / source_rows
+        return cls(padded / padded.sum(), source_rows, target, target_rows)
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The (BANDS − 1,) edges, on the scale."""
+        return np.asarray(special.ndtri(np.cumsum(self.known)[:-1]))
+
+    def of_normal(self, middle: float, deviation: float) -> np.ndarray:
+        """The (BANDS,) parts of rows that are normal on the scale.
+
+        No known row marks the last edge, so the last two bands divide their rows as the target's do.
+        """
+        parts = np.diff(special.ndtr((self.edges - middle) / deviation), prepend=0, append=1)
+        outermost = self.target[-2:] + 1e-12
+        parts[-2:] = parts[-2:].sum() * outermost / outermost.sum()
+        return parts
+
+
 class Posterior(NamedTuple):
     """What the bands say of the unknown share."""
 
-    chances: np.ndarray  # of each of SHARES, if something is new; they sum to 1
+    probabilities: np.ndarray  # of each of SHARES, if something is new; they sum to 1
     nothing_new: float  # the probability of a share of exactly 0
     new_bands: np.ndarray  # (BANDS,): where the unknown rows lie
     known_bands: np.ndarray  # (BANDS,)
@@ -42,7 +72,7 @@ class Posterior(NamedTuple):
         return self._quantile((1 - confidence) / 2, self.nothing_new), self._quantile((1 + confidence) / 2, 0)
 
     def _quantile(self, level: float, at_0: float) -> float:
-        return float(np.interp(level, at_0 + (1 - at_0) * np.cumsum(self.chances), SHARES))
+        return float(np.interp(level, at_0 + (1 - at_0) * np.cumsum(self.probabilities), SHARES))
 
 
 def weigh_unknown_shares(bands: Bands) -> Posterior:
@@ -65,7 +95,7 @@ def weigh_unknown_shares(bands: Bands) -> Posterior:
     logs = np.log(prior) - (squares + np.log(variances)).sum(axis=2) / 2
     if_some_new = special.softmax(logs[:, 1:])
     return Posterior(
-        chances=np.append(0, if_some_new.sum(axis=0)),
+        probabilities=np.append(0, if_some_new.sum(axis=0)),
         nothing_new=float(special.softmax(logs)[:, 0].sum()),
         new_bands=if_some_new.sum(axis=1) @ kinds,
         known_bands=bands.known,

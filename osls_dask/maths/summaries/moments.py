@@ -1,29 +1,87 @@
-"""The count, mean and covariance of the features over some rows, and how they add up."""
+"""The count, mean and covariance of the features over some rows, and how they add up.
+
+It is computed from the covariance, and so tells no more of any row than that does. Float32 is enough for it, though
+not for Σ itself: whatever the rounding, Rᵀ R has no negative variance, and a small variance keeps its own digits.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from osls_dask.maths.summaries.counting import effective_rows
+from osls_dask.maths.summaries.histogram import Histogram
 from osls_dask.maths.summaries.profiles import NO_PROFILE, mixed_profile
-from osls_dask.maths.summaries.root import Root
+from osls_dask.maths.summaries.sample import effective_rows
 from osls_dask.maths.summaries.symmetric import Symmetric, add_outer, pack, packed_size, unpack
-from osls_dask.maths.summaries.tally import Tally
+
+WIDEST = 16_384  # a small root in a file must not be able to claim a huge matrix
+LARGEST = float(np.finfo(np.float32).max)
+# Of the largest second moment of a feature. What is left below that is the rounding of Σ, and no ridge is so small.
+NEGLIGIBLE = 1e-13
+
+
+def root_size(rank: float | np.ndarray, width: int) -> np.ndarray:
+    """Count the values of a root."""
+    rank = np.minimum(rank, width)
+    return rank * width - rank * (rank - 1) // 2
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    """Row k of R is 0 at the k pivots before its own, and those zeros are left out."""
+
+    width: int
+    pivots: np.ndarray  # (rank,): the feature that each row of R completes
+    values: np.ndarray  # float32, row by row
+
+    @classmethod
+    def factor(cls, covariance: np.ndarray, mean: np.ndarray) -> Self | None:
+        """Factor a packed covariance about this mean, unless it is too wide, or too large for float32."""
+        matrix = Symmetric(covariance)
+        largest = (matrix.diagonal + mean**2).max(initial=0)
+        if np.sqrt(largest) > LARGEST or matrix.width > WIDEST:
+            return None
+        lower, order, rank, _ = lapack.dpstrf(matrix.lower(), tol=NEGLIGIBLE * largest, lower=True, overwrite_a=True)
+        pivots = order[:rank] - 1
+        rows = lower.T[:rank].take(np.argsort(order), axis=1)
+        return cls(matrix.width, pivots, rows[_is_kept(pivots, matrix.width)].astype(np.float32))
+
+    @property
+    def nbytes(self) -> int:
+        return self.pivots.nbytes + self.values.nbytes
+
+    def covariance(self) -> np.ndarray:
+        """Σ, packed."""
+        rows = np.zeros((max(len(self.pivots), 1), self.width))
+        rows[: len(self.pivots)][_is_kept(self.pivots, self.width)] = self.values
+        return lapack.dtrttp(blas.dsyrk(1.0, rows.T, lower=True), uplo="L")[0]
+
+
+def _is_kept(pivots: np.ndarray, width: int) -> np.ndarray:
+    last_rows = np.full(width, len(pivots))
+    last_rows[pivots] = np.arange(len(pivots))
+    return np.arange(len(pivots))[:, None] <= last_rows
+
+
+if TYPE_CHECKING:
+    Covariance = np.ndarray | Root
+else:  # store/codec.py goes by the annotations, and cannot read that union. A checkpoint holds no roots
+    Covariance = np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Moments:
     """The count, mean and covariance of φ over some rows, in float64."""
 
-    count: float  # if the rows are weighted, or were drawn at different rates, the equal rows that they are worth
+    count: int | float  # of rows that are weighted or were drawn at different rates: the equal rows that they are worth
     mean: np.ndarray  # (D,)
-    stored: np.ndarray | Root  # the covariance: packed, or as its root
+    stored: Covariance  # the covariance: packed, or as its root
     profile: np.ndarray = field(default_factory=NO_PROFILE.copy)  # (d, 32): the same rows' quantiles of the inputs
-    tally: Tally | None = None  # of the same rows, if the feature map has prototypes
+    histogram: Histogram | None = None  # of the same rows, if the feature map has prototypes
     # These two are for weighted rows alone.
     mass: float | None = None  # the weight that they stand for
     noise: "Moments | None" = None  # of the same rows under the squares of their weights, as a mean's error has them
@@ -60,7 +118,7 @@ class Moments:
 
     def compact(self) -> Self:
         """Keep the covariances as their roots."""
-        stored = self.stored if isinstance(self.stored, Root) else Root.of(self.stored, self.mean) or self.stored
+        stored = self.stored if isinstance(self.stored, Root) else Root.factor(self.stored, self.mean) or self.stored
         return replace(self, stored=stored, noise=self.noise and self.noise.compact())
 
     def expanded(self) -> Self:
@@ -100,15 +158,15 @@ class Moments:
         part = other_weight / (weight + other_weight)
         step = other.mean - self.mean
         mean = self.mean + part * step
-        tally = self.tally.mixed(other.tally, part) if self.tally and other.tally else None
+        histogram = self.histogram.mixed(other.histogram, part) if self.histogram and other.histogram else None
         mass = None if self.mass is other.mass is None else weight + other_weight
         if self.stored is other.stored:  # it was pooled over many classes, and stays so
-            return replace(self, count=count, mean=mean, tally=tally, mass=mass)
+            return replace(self, count=count, mean=mean, histogram=histogram, mass=mass)
         within = mixed_covariance([self, other], np.array([1 - part, part]))
         covariance = add_outer(within.packed, step[:, None], [part * (1 - part)])
         profile = mixed_profile([self.profile, other.profile], [1 - part, part])
         noise = self.noise + other.noise if self.noise and other.noise else None
-        both = Moments(count, mean, covariance, profile, tally, mass, noise)
+        both = Moments(count, mean, covariance, profile, histogram, mass, noise)
         # Small groups stay small. A large one is not factored again for each part that it gains.
         return both.compact() if self._rank + other._rank < len(mean) / 2 else both
 

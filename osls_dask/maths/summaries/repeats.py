@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.summaries.hashing import scramble
+from osls_dask.maths.summaries.sample import scramble
 
 # Equal rows may be separate draws if columns that were independent would give so many of the distinct rows that value.
 CHANCE = 0.05

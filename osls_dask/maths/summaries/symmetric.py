@@ -95,7 +95,7 @@ class Symmetric:
         self._products = 0
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> Self:
+    def from_matrix(cls, matrix: np.ndarray) -> Self:
         """Take the upper triangle of a (D, D) array."""
         return cls(pack(matrix))
 

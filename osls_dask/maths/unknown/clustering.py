@@ -9,10 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from osls_dask.maths.unknown.joining import Heaps
-from osls_dask.maths.unknown.known import KnownClasses
+from osls_dask.maths.unknown.joining import Components
 from osls_dask.maths.unknown.mixture import LEAST_ROWS, Mixture
-from osls_dask.maths.unknown.space import Points, Space
+from osls_dask.maths.unknown.space import KnownClasses, Points, Space
 
 MOST_CLUSTERS = 20
 FITTED_ROWS = 4000  # that the mixture is fitted to, in about a second
@@ -23,7 +22,7 @@ class Sample(NamedTuple):
 
     points: Points
     masses: np.ndarray  # (n,): the unknown weight that each stands for
-    chances: np.ndarray  # (n,)
+    probabilities: np.ndarray  # (n,)
 
     @property
     def counts(self) -> np.ndarray:
@@ -40,11 +39,11 @@ class Clustering:
     owners: np.ndarray  # (K, k + 1): 1 where a component belongs to a cluster, or to the strays
 
     @classmethod
-    def of(cls, known: KnownClasses, sample: Sample, is_new: np.ndarray) -> Self | None:
+    def fit(cls, known: KnownClasses, sample: Sample, is_new: np.ndarray) -> Self | None:
         """Find the clusters, if there are any. `is_new` says which of the sample's marks the classes lack."""
-        if np.sum(sample.chances > 0.5) < LEAST_ROWS:
+        if np.sum(sample.probabilities > 0.5) < LEAST_ROWS:
             return None
-        space = Space.of(known, sample.points, sample.masses, is_new)
+        space = Space.fit(known, sample.points, sample.masses, is_new)
         coordinates = space.coordinates(sample.points)
         if not coordinates.shape[1]:  # there are only levels, and none is frequent
             return None
@@ -52,7 +51,9 @@ class Clustering:
         centre[: space.measure_axes.size] = space.measure_axes.along(known.whitened_centres).mean(axis=0)
         mixture = Mixture.fit(coordinates, sample.counts, centre)
         components = mixture.memberships(coordinates).argmax(axis=1)
-        heaps = Heaps(space, space.whitened(sample.points), coordinates, sample.counts, sample.chances, components)
+        heaps = Components(
+            space, space.whitened(sample.points), coordinates, sample.counts, sample.probabilities, components
+        )
         clusters = heaps.clusters(mixture.size)[:MOST_CLUSTERS]
         numbers = np.full(len(mixture.weights), len(clusters))
         for number, group in enumerate(clusters):

@@ -7,9 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.summaries.clusters import nearest_centres
+from osls_dask.maths.summaries.k_means import nearest_centres
 from osls_dask.maths.unknown.space import RESOLUTION, Space
-from osls_dask.maths.unknown.valleys import gap_between, shape_of
+
+# A valley is at most this part of the lower peak. Two equal normal heaps have one from 3.1 deviations apart.
+DEPTH = 0.6
+CLEAR = 3.0  # the standard errors by which it must lie below that peak, since many are looked for
+LEAST_WINDOW = 12**0.5 * RESOLUTION  # which has that deviation
+GRID = 48
 
 AT_HOME = 2.0  # deviations. Rows whose mean is nearer to a class's make no heap of their own in the measures
 ALIKE = 4.0  # the ratio of rows, or of variances, beyond which one component is the other's outskirts, not its peer
@@ -19,7 +24,56 @@ SURROUNDINGS = 12  # times the volume that holds half of a cluster. Evenly sprea
 Group = tuple[int, ...]  # the numbers of some components
 
 
-class Heap(NamedTuple):
+def gap_between(ours: np.ndarray, our_counts: np.ndarray, theirs: np.ndarray, their_counts: np.ndarray) -> float:
+    """Fisher's distance between two sets of (n, q) points; or infinity, if a valley parts them along his direction.
+
+    Each point counts for one of the (n,) parts of a row.
+    """
+    size = ours.shape[1]
+    if not size:
+        return 0.0
+    (our_mean, our_scatter), (their_mean, their_scatter) = shape_of(ours, our_counts), shape_of(theirs, their_counts)
+    pooled = (our_scatter + their_scatter) / 2 + RESOLUTION**2 * np.eye(size)
+    direction = np.linalg.solve(pooled, their_mean - our_mean)
+    distance = float(np.sqrt(direction @ (their_mean - our_mean)))
+    direction /= np.linalg.norm(direction) + 1e-300
+    narrower = np.sqrt(min(direction @ our_scatter @ direction, direction @ their_scatter @ direction).clip(0))
+    places = np.append(ours @ direction, theirs @ direction)
+    start, stop = np.median(ours @ direction), np.median(theirs @ direction)
+    # A few rows beyond a wide gap make a clear peak only in a wide window.
+    windows = np.maximum([narrower, (stop - start) / 4, (stop - start) / 2.5], LEAST_WINDOW)
+    counts = np.append(our_counts, their_counts)
+    return np.inf if any(_has_valley(places, counts, start, stop, window) for window in windows) else distance
+
+
+def shape_of(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and a covariance that is shrunk towards a ball: few rows would show a valley in their own noise."""
+    rows = counts.sum()
+    mean = counts @ points / rows
+    scatter = ((points - mean).T * counts) @ (points - mean) / rows
+    return mean, shrunk(scatter, rows)
+
+
+def shrunk(scatter: np.ndarray, rows: float) -> np.ndarray:
+    """Draw the (q, q) scatter of so many rows towards a ball, as 2q more rows would."""
+    width = len(scatter)
+    ball = np.trace(scatter) / width * np.eye(width)
+    return np.asarray(scatter + (ball - scatter) * 2 * width / (rows + 2 * width))
+
+
+def _has_valley(places: np.ndarray, counts: np.ndarray, start: float, stop: float, window: float) -> bool:
+    """Slide a window along a line, from one set's median to the other's, and count the rows in it."""
+    order = np.argsort(places)
+    before = np.append(0, np.cumsum(counts[order]))
+    grid = np.linspace(start - window / 2, stop + window / 2, GRID)
+    ends = np.searchsorted(places[order], [grid - window / 2, grid + window / 2])
+    rows = np.maximum(before[ends[1]] - before[ends[0]], 0)
+    peaks = np.minimum(np.maximum.accumulate(rows), np.maximum.accumulate(rows[::-1])[::-1])
+    errors = np.sqrt(2) * (np.sqrt(peaks + 3 / 8) - np.sqrt(rows + 3 / 8))  # Anscombe's transform of two counts
+    return bool(((rows < DEPTH * peaks) & (errors > CLEAR)).any())
+
+
+class ComponentGroup(NamedTuple):
     """What the rows of some components are like. Distances are squared, and in a class's deviations."""
 
     rows: float
@@ -44,16 +98,16 @@ class Heap(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Heaps:
+class Components:
     """A sample of n rows, with each in its likeliest component."""
 
     space: Space
     whitened: np.ndarray  # (n, m)
     coordinates: np.ndarray  # (n, q)
     counts: np.ndarray  # (n,): the part of a row that each counts for
-    chances: np.ndarray  # (n,)
+    probabilities: np.ndarray  # (n,)
     components: np.ndarray  # (n,)
-    _heaps: dict[Group, Heap] = field(default_factory=dict)
+    _heaps: dict[Group, ComponentGroup] = field(default_factory=dict)
     _gaps: dict[tuple[Group, Group], float] = field(default_factory=dict)
 
     def clusters(self, n_components: int) -> list[Group]:
@@ -125,8 +179,8 @@ class Heaps:
         gaps = self.coordinates - mean
         squares = (gaps @ np.linalg.inv(scatter + RESOLUTION**2 * np.eye(len(mean))) * gaps).sum(axis=1)
         is_around = squares < np.median(squares[is_member]) * SURROUNDINGS ** (2 / len(mean))
-        is_stray = ~np.isin(self.components, sum(clusters, ()))
-        return bool(self._heap(group).rows > (self.counts * self.chances)[is_around & is_stray].sum())
+        is_outlier = ~np.isin(self.components, sum(clusters, ()))
+        return bool(self._heap(group).rows > (self.counts * self.probabilities)[is_around & is_outlier].sum())
 
     def _gap(self, first: Group, second: Group) -> float:
         """Known classes with one new level are one cluster, and so is a new class with several new levels."""
@@ -140,21 +194,21 @@ class Heaps:
             )
         return self._gaps[first, second]
 
-    def _heap(self, group: Group) -> Heap:
+    def _heap(self, group: Group) -> ComponentGroup:
         if group not in self._heaps:
             self._heaps[group] = self._measured(np.isin(self.components, group))
         return self._heaps[group]
 
-    def _measured(self, is_member: np.ndarray) -> Heap:
+    def _measured(self, is_member: np.ndarray) -> ComponentGroup:
         counts = self.counts[is_member]
         parts = counts / counts.sum()
         rows = self.whitened[is_member]
         centres = self.space.known.whitened_centres
         mean, noise, width = self._spread(rows, parts)
         offset, offset_noise, offset_width = self._spread(rows - centres[nearest_centres(rows, centres)], parts)
-        return Heap(
+        return ComponentGroup(
             rows=counts.sum(),
-            chance=parts @ self.chances[is_member],
+            chance=parts @ self.probabilities[is_member],
             from_class=((mean - centres) ** 2).sum(axis=1).min() - noise,
             from_middle=((mean - centres.mean(axis=0)) ** 2).sum() - noise,
             width=width,

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from osls_dask.maths.summaries.clusters import nearest_centres, renumbered, squared_distances
+from osls_dask.maths.summaries.k_means import nearest_centres, renumbered, squared_distances
+from osls_dask.maths.unknown.joining import shrunk
 from osls_dask.maths.unknown.space import RESOLUTION
-from osls_dask.maths.unknown.valleys import shrunk
 
 FREEDOM = 4.0  # the degrees of every component: tails as heavy as real classes', which cost a normal class little
 BACKGROUND_WIDTHS = (1.0, 3.0, 9.0)  # as multiples of the sample's, about the known classes
@@ -166,8 +166,8 @@ def _seeds(points: np.ndarray, counts: np.ndarray, n_seeds: int) -> np.ndarray:
     squares = np.full(len(points), np.ptp(points) ** 2 * points.shape[1] + 1)  # to the nearest seed
     seeds = []
     for _ in range(n_seeds):
-        chances = counts * np.minimum(squares, np.quantile(squares, 0.99)) + 1e-12
-        tried = rng.choice(len(points), TRIED_SEEDS, p=chances / chances.sum())
+        probabilities = counts * np.minimum(squares, np.quantile(squares, 0.99)) + 1e-12
+        tried = rng.choice(len(points), TRIED_SEEDS, p=probabilities / probabilities.sum())
         with_each = np.minimum(squared_distances(points, points[tried]), squares[:, None])
         best = (counts @ np.log(points.shape[1] + with_each)).argmin()
         seeds.append(tried[best])

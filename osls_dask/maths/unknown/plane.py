@@ -6,8 +6,8 @@ Principal axes would show the largest distances, and might leave a new cluster o
 import numpy as np
 from scipy import optimize
 
-from osls_dask.maths.summaries.clusters import cluster_means, renumbered
-from osls_dask.maths.unknown.directions import long_directions
+from osls_dask.maths.summaries.k_means import cluster_means, renumbered
+from osls_dask.maths.unknown.space import long_directions
 
 MOST_AXES = 24  # among which the plane is sought
 BLUR = 0.1  # of the mean variance within an owner, which is added in every direction

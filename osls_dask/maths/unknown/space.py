@@ -4,14 +4,21 @@ Their unit is a known class's deviation, and nothing finer than `RESOLUTION` cou
 classes have lie two resolutions apart, which is just too near to part a cluster, so it takes several columns to do so.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from osls_dask.maths.summaries.clusters import BLOCK_VALUES, squared_distances
-from osls_dask.maths.unknown.directions import long_directions
-from osls_dask.maths.unknown.known import KnownClasses
+from osls_dask.maths.summaries.k_means import BLOCK_VALUES, squared_distances
+from osls_dask.maths.summaries.sketch import Sketch
+
+SPARE = 10  # directions beyond those that are wanted, which make those more exact
+POWER_STEPS = 4
+
+LONG_DIRECTIONS = 32  # along which the classes stretch, and which are shrunk
+LEAST_REST = 0.25  # the variance of any other direction. A new class need not be as flat as the known ones are
 
 RESOLUTION = 0.5
 MEASURE_AXES = 12
@@ -20,6 +27,56 @@ NEW_LEVEL = 16.0  # the length of a new level's coordinate, at which not even a 
 OFF_AXES = 4.0  # a row that is e times as far off the axes as another lies this far from it
 NEIGHBOUR = 5  # a row is as lonely as its neighbour of this rank is far
 DONORS = 256  # whole rows, from the nearest of which a row borrows the measures that it lacks
+
+
+def long_directions(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k largest singular values of (n, d) rows and their (d, k) directions, by Halko's random subspace."""
+    basis = np.random.default_rng(0).normal(size=(rows.shape[1], min(most + SPARE, *rows.shape)))
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+    _, lengths, turns = np.linalg.svd(rows @ basis, full_matrices=False)
+    return lengths[:most], basis @ turns[:most].T
+
+
+@dataclass(frozen=True, eq=False)
+class KnownClasses:
+    """Of m measures. The classes' covariance is taken as a few long directions, and the same variance in the rest."""
+
+    centres: np.ndarray  # (c, m), standardised
+    units: np.ndarray  # (m,)
+    directions: np.ndarray  # (m, k), orthonormal
+    variances: np.ndarray  # (k,): along those, beyond the rest's
+    rest: float
+
+    @classmethod
+    def from_sketches(
+        cls, centres: np.ndarray, units: np.ndarray, sketches: Sequence[Sketch], measures: np.ndarray
+    ) -> Self:
+        """Learn the shape from the sketches of any classes that have one. A (d,) mask picks the m from their inputs."""
+        if not sketches or not len(units):
+            return cls(centres, units, np.zeros((len(units), 0)), np.zeros(0), 1.0)
+        gaps = [np.sqrt(one.parts)[:, None] * (one.centres - one.parts @ one.centres) for one in sketches]
+        scaled = np.vstack(gaps)[:, measures] / (units * np.sqrt(len(sketches)))
+        lengths, directions = long_directions(scaled, LONG_DIRECTIONS)
+        rest = max(1 - float((lengths**2).sum()) / len(units), LEAST_REST)
+        return cls(centres, units, directions, lengths**2, rest)
+
+    def whitened(self, measures: np.ndarray) -> np.ndarray:
+        """Put (n, m) standardised measures into those units."""
+        scaled = measures / self.units
+        shrinking = 1 - np.sqrt(self.rest / (self.variances + self.rest))
+        return np.asarray((scaled - (scaled @ self.directions * shrinking) @ self.directions.T) / np.sqrt(self.rest))
+
+    @cached_property
+    def whitened_centres(self) -> np.ndarray:
+        return self.whitened(self.centres)
+
+
+def steps_between(values: np.ndarray) -> np.ndarray:
+    """The least gap between two different values of each column of (n, m), or 0. It is 1 for counts, in their unit."""
+    gaps = np.diff(np.sort(values, axis=0), axis=0)
+    least = np.where(gaps > 1e-4, gaps, np.inf).min(axis=0, initial=np.inf)  # smaller gaps are float32's rounding
+    return np.where(np.isfinite(least), least, 0)
 
 
 class Points(NamedTuple):
@@ -36,7 +93,7 @@ class Axes(NamedTuple):
     directions: np.ndarray  # (width, k), orthonormal
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, most: int) -> Self:
+    def fit(cls, rows: np.ndarray, weights: np.ndarray, most: int) -> Self:
         """Of (n, width) rows with (n,) weights. Narrow rows keep their own, and lonely rows have little say."""
         origin = np.average(rows, axis=0, weights=weights)
         if rows.shape[1] <= most:
@@ -68,14 +125,14 @@ class Space:
     new_axes: Axes
 
     @classmethod
-    def of(cls, known: KnownClasses, sample: Points, weights: np.ndarray, is_new: np.ndarray) -> Self:
+    def fit(cls, known: KnownClasses, sample: Points, weights: np.ndarray, is_new: np.ndarray) -> Self:
         """Choose the axes that show most of a sample of unknown rows."""
         whole = sample.measures[~np.isnan(sample.measures).any(axis=1)]
         donors = np.vstack([known.centres, whole[:: len(whole) // DONORS + 1]])
         whitened = known.whitened(_filled(sample.measures, donors, known.units))
         usual, new = _level_blocks(sample.marks, is_new)
-        level_axes = Axes.of(usual, weights, LEVEL_AXES), Axes.of(new, weights, LEVEL_AXES)
-        return cls(known, donors, is_new, Axes.of(whitened, weights, MEASURE_AXES), *level_axes)
+        level_axes = Axes.fit(usual, weights, LEVEL_AXES), Axes.fit(new, weights, LEVEL_AXES)
+        return cls(known, donors, is_new, Axes.fit(whitened, weights, MEASURE_AXES), *level_axes)
 
     @property
     def blocks(self) -> tuple[slice, slice, slice]:

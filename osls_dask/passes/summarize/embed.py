@@ -1,6 +1,6 @@
 """The tasks that run the feature map: over every row for the sums, and over the samples for the moments."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,18 +14,18 @@ from osls_dask.execution.executor import Chunk
 from osls_dask.lake.batch import Batch, Key
 from osls_dask.lake.dataset import RowPlaces
 from osls_dask.lake.encoding.encoding import Encoder, Encoding
-from osls_dask.lake.encoding.levels import Levels
 from osls_dask.lake.encoding.missing import Missing
 from osls_dask.lake.row_ids import RowIds
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.summaries.repeats import find_draws, measure_repeats
-from osls_dask.passes.sampler import Sampler, stable_hash
-from osls_dask.passes.set_aside import SetAside
-from osls_dask.passes.summarize.key_sums import SWING, KeySums, Samples, join_levels, join_samples, merge_sums
-from osls_dask.passes.summarize.level_counts import LevelCounts, count_levels, is_counted, lacks
+from osls_dask.passes.pilot import SetAside
+from osls_dask.passes.sample import Sampler, stable_hash
+from osls_dask.passes.summarize.key_sums import SWING, KeySums, Samples, join_samples, merge_accumulators, merge_sums
 from osls_dask.passes.summarize.memory import summary_bytes
 from osls_dask.passes.summarize.sampled import SampledRows, SampledWeights
 from osls_dask.passes.summarize.weighing import Weigher
+from osls_dask.statistics import ACCUMULATORS
+from osls_dask.statistics.accumulator import Accumulator, KeyedRows
 
 HELD_BYTES = 16 << 20  # of sampled rows that wait in a task before they are sorted into their slots
 MOST_COPIED = 0.25  # of the routed part of a sample. With more, that part has met many of the key's draws
@@ -80,14 +80,14 @@ class Shard:
     in_place: np.ndarray  # for the sweep's keys: whether their moments were taken already
     device: str
     seed: int
-    levels: Mapping[int, Levels]  # for the index of each category
+    encoding: Encoding
     mean_weights: np.ndarray | None  # of the sweep's keys
     pools: bool  # whether its keys are to share their covariances
     kept_rows: int
 
 
 def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]) -> KeySums:
-    """Merge all the parts of a shard, and turn their sampled rows into moments, sketches and frequencies."""
+    """Merge all the parts of a shard, and turn their sampled rows into moments, sketches and statistics."""
     backend = open_backend(feature_map, shard.device)
     merged = merge_sums(parts)
     weigher = None if shard.mean_weights is None else Weigher(shard.mean_weights[merged.keys], merged)
@@ -118,7 +118,7 @@ def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]
             merged.kept[key] = distinct.sample().thinned(shard.kept_rows)
     if shard.pools:
         merged.pool_moments()
-    merged.take_frequencies(shard.levels)
+    merged.finish_statistics(shard.encoding)
     return merged
 
 
@@ -166,8 +166,7 @@ class _Embedder:
         self._drawn_to_sketch: list[np.ndarray] = []  # each is a mask
         self._drawn_bytes = 0
         self._samples: list[Samples] = []
-        self._counted_parts = {i: part for i, part in enumerate(sweep.encoding.parts) if is_counted(part.column)}
-        self._levels: list[dict[int, LevelCounts]] = []
+        self._accumulators: list[dict[str, Accumulator]] = []
         self._uris = {piece.first_row: piece.uri for piece in chunk.pieces}
         self._row_ids: list[RowIds] = []
 
@@ -197,7 +196,8 @@ class _Embedder:
         self._sort_drawn_rows()
         found = self._found
         found.samples = join_samples(self._samples)
-        found.levels = join_levels(self._levels)
+        found.accumulators = merge_accumulators(self._accumulators)
+        found.moments = {slot: moments.expanded() for slot, moments in found.moments.items()}
         found.row_ids = RowIds.join(self._row_ids)
         if self._backend.on_gpu:
             found.on_gpu += found.used
@@ -275,7 +275,8 @@ class _Embedder:
         self._drawn_rows.append(rows)
         self._drawn_to_sketch.append(is_to_sketch)
         is_routed = is_to_sketch | ~self._sweep.in_place[keys[drawn]]
-        self._count(batch, keys, drawn[is_routed], stood_for[is_routed])
+        if is_routed.any():  # the plan bounds how many those are
+            self._accumulate(KeyedRows(batch, drawn[is_routed], keys[drawn[is_routed]], stood_for[is_routed]))
         self._drawn_bytes += rows.nbytes
         if self._drawn_bytes > HELD_BYTES:
             self._sort_drawn_rows()
@@ -287,19 +288,9 @@ class _Embedder:
         in_sketch[in_place] = self._sweep.sketch_sampler.stood_for(keys[in_place], factors[in_place])
         return SampledWeights(factors, in_moments, in_sketch)
 
-    def _count(self, batch: Batch, keys: np.ndarray, routed: np.ndarray, weights: np.ndarray) -> None:
-        """Count the levels and the nulls of the rows that are routed, since the plan bounds how many those are."""
-        if not (self._counted_parts and len(routed)):
-            return
-        self._found.counted += np.bincount(keys[routed], weights, self._n_keys)
-        self._found.counted_squares += np.bincount(keys[routed], weights**2, self._n_keys)
-        levels = {}
-        for index, part in self._counted_parts.items():
-            is_missing = lacks(part.column, batch.values[index][routed])
-            self._found.kept_missing[:, index] += np.bincount(keys[routed], weights * is_missing, self._n_keys)
-            if part.levels:
-                levels[index] = count_levels(part, index, batch, routed[~is_missing], keys, weights[~is_missing])
-        self._levels.append(levels)
+    def _accumulate(self, rows: KeyedRows) -> None:
+        found = {name: kind.from_rows(self._sweep.encoding, rows) for name, kind in ACCUMULATORS.items()}
+        self._accumulators.append({name: one for name, one in found.items() if one})
 
     def _sort_drawn_rows(self) -> None:
         """Each slot's rows become moments here, or are kept to be routed."""
@@ -312,7 +303,7 @@ class _Embedder:
         self._drawn_slots.clear()
         self._drawn_rows.clear()
         self._drawn_bytes = 0
-        self._levels = [join_levels(self._levels)]
+        self._accumulators = [merge_accumulators(self._accumulators)]
         order = np.argsort(slots // 2, kind="stable")
         present, starts = np.unique(slots[order] // 2, return_index=True)
         routed = {}

@@ -1,41 +1,30 @@
 """What a task has found of some keys so far, and how such results combine, apart from how tasks are scheduled."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 
-from osls_dask.execution.checkpoint import KIND
-from osls_dask.lake.encoding.levels import Levels
+from osls_dask.lake.encoding.encoding import Encoding
 from osls_dask.lake.encoding.missing import Losses
 from osls_dask.lake.row_ids import RowIds
-from osls_dask.maths.drift.frequencies import Frequencies
-from osls_dask.maths.summaries.key_summary import KeySummary
+from osls_dask.maths.summaries.key_summary import KeySummary, pooled_samples
 from osls_dask.maths.summaries.moments import Moments
-from osls_dask.maths.summaries.pooling import pooled_samples
 from osls_dask.maths.summaries.repeats import Repeats
 from osls_dask.maths.summaries.sample import Sample
 from osls_dask.maths.summaries.sketch import Sketch
 from osls_dask.maths.summaries.weighted import WeightedSums, summarize_weighted
-from osls_dask.passes.summarize.level_counts import LevelCounts
-from osls_dask.store.archive import Archive, Packed
-from osls_dask.store.moments import MomentsEntry, moments_arrays, moments_entry, read_moments
+from osls_dask.statistics import ACCUMULATORS
+from osls_dask.statistics.accumulator import Accumulator
 from osls_dask.store.records import KeyRecord
 
 COUNTERS = ("used", "on_gpu", "resumed", "dropped", "set_aside", "passed_over", "missing")
-TOTALS = ("counted", "counted_squares", "kept_missing", "masses", "sums", "swings")  # these are floats
+TOTALS = ("masses", "sums", "swings")  # these are floats
 # The columns of `masses`: the weight in the sums, the sum of its squares, its swing, and the weight that was dropped.
 USED, SQUARES, SWING, DROPPED = range(4)
 Samples = dict[int, np.ndarray]  # for each key, its standardised (d, n) rows in the order of the data
-
-
-class _SumsManifest(msgspec.Struct):
-    sample_keys: list[int]
-    moments: list[tuple[int, MomentsEntry]]  # for each slot
-    not_found: int
-    level_texts: list[tuple[int, list[str | None]]]  # for the index of each category
 
 
 @dataclass(eq=False)
@@ -50,23 +39,16 @@ class KeySums:
     set_aside: np.ndarray  # (keys,): rows that shaped the feature map
     passed_over: np.ndarray  # (keys,): rows that a tolerance spared
     missing: np.ndarray  # (keys, columns): the dropped rows in which each column was missing
-    counted: (
-        np.ndarray
-    )  # (keys,): the sampled rows whose levels and nulls were counted, or the weight that they stand for
-    counted_squares: np.ndarray  # (keys,): the sum of the squares of that
-    kept_missing: np.ndarray  # (keys, columns): those of them in which each column was missing
     masses: np.ndarray  # (keys, 4), and 0 unless the rows are weighted
     sums: np.ndarray  # (keys, D)
-    swings: (
-        np.ndarray
-    )  # (keys, D): the sums over sample B less those over sample A; (keys, 0) unless the rows are weighted
+    swings: np.ndarray  # (keys, D): the sums over sample B less those over sample A; (keys, 0) without weights
     samples: Samples = field(default_factory=dict)  # on their way to the task that will take their moments
     moments: dict[int, Moments] = field(default_factory=dict)  # for each slot
     sketches: dict[int, Sketch | None] = field(default_factory=dict)  # for each key, once all of its rows are in
     repeats: dict[int, Repeats | None] = field(default_factory=dict)  # likewise
     kept: dict[int, Sample] = field(default_factory=dict)  # the rows of those sketches, if the job wants them
-    levels: dict[int, LevelCounts] = field(default_factory=dict)  # for the index of each category
-    frequencies: dict[int, Frequencies] = field(default_factory=dict)  # for each key, once all of its rows are in
+    accumulators: dict[str, Any] = field(default_factory=dict)  # each `Accumulator`, by its name
+    statistics: dict[int, dict[str, Any]] = field(default_factory=dict)  # each key's, once all of its rows are in
     row_ids: RowIds = field(default_factory=lambda: RowIds.join([]))
     gpu_failures: set[str] = field(default_factory=set)
     not_found: int = 0  # rows that were to be set aside, and that the pass could not find again
@@ -78,9 +60,6 @@ class KeySums:
         return cls(
             *(keys, used, on_gpu, resumed, dropped, set_aside, passed_over),
             missing=np.zeros((len(keys), n_columns), np.int64),
-            counted=np.zeros(len(keys)),
-            counted_squares=np.zeros(len(keys)),
-            kept_missing=np.zeros((len(keys), n_columns)),
             masses=np.zeros((len(keys), 4)),
             sums=np.zeros((len(keys), width)),
             swings=np.zeros((len(keys), width if is_weighted else 0)),
@@ -110,16 +89,12 @@ class KeySums:
             if slots:
                 self.moments.update(zip(slots, pooled_samples([self.moments[slot] for slot in slots]), strict=True))
 
-    def take_frequencies(self, levels: Mapping[int, Levels]) -> None:
-        """Turn the counts of levels and nulls into each key's frequencies, once all of its rows are in."""
-        for place, key in enumerate(self.keys.tolist()):
-            counted = float(self.counted[place])
-            if counted:
-                counts = {index: self.levels[index].of_keys(key, key + 1) for index in levels}
-                parts = {index: counts[index].level_parts(one, counted) for index, one in levels.items()}
-                rows = counted**2 / float(self.counted_squares[place])
-                self.frequencies[key] = Frequencies(rows, self.kept_missing[place] / counted, parts)
-        self.levels = {}
+    def finish_statistics(self, encoding: Encoding) -> None:
+        """Turn the accumulators into each key's statistics, once all of its rows are in."""
+        for name, accumulator in self.accumulators.items():
+            for key, statistic in accumulator.finish(encoding).items():
+                self.statistics.setdefault(key, {})[name] = statistic
+        self.accumulators = {}
 
     def of_keys(self, kept: np.ndarray) -> Self:
         """Keep the counts and sums of the keys that the mask marks."""
@@ -134,7 +109,7 @@ class KeySums:
         part.moments = {slot: self.moments[slot] for slot in slots if slot in self.moments}
         part.row_ids = RowIds.join([])  # they reach the driver with the counts
         first_key, last_key = (slots.start + 1) // 2, (slots.stop - 1) // 2
-        part.levels = {index: counts.of_keys(first_key, last_key + 1) for index, counts in self.levels.items()}
+        part.accumulators = {name: one.of_keys(first_key, last_key + 1) for name, one in self.accumulators.items()}
         return part
 
     def counts_alone(self) -> Self:
@@ -148,45 +123,18 @@ class KeySums:
             moments={},
             sketches={},
             kept={},
-            levels={},
-            frequencies={},
+            accumulators={},
+            statistics={},
         )
 
     def records(self) -> list[KeyRecord]:
         """Make a record for each key, once all of its rows are in and its samples have become moments."""
         return [self._record(index, key) for index, key in enumerate(self.keys.tolist())]
 
-    def pack(self) -> Packed:
-        """Pack it for a checkpoint."""
-        arrays = {name: getattr(self, name) for name in ("keys", *COUNTERS, *TOTALS)}
-        arrays["row_ids"] = self.row_ids.codes
-        arrays |= {f"samples/{key}": rows for key, rows in self.samples.items()}
-        for slot, moments in self.moments.items():
-            arrays |= moments_arrays(moments, f"moments/{slot}")
-        entries = [(slot, moments_entry(moments)) for slot, moments in self.moments.items()]
-        level_texts = []
-        for index, counts in self.levels.items():
-            arrays[f"levels/{index}"], texts = counts.packed()
-            level_texts.append((index, texts))
-        manifest = _SumsManifest(list(self.samples), entries, self.not_found, level_texts)
-        return Packed(KIND, manifest, arrays)
-
-    @classmethod
-    def unpack(cls, archive: Archive) -> Self:
-        """Read it from a checkpoint. All of its rows count as resumed."""
-        manifest = archive.manifest(_SumsManifest)
-        counters: dict[str, Any] = {name: archive.array(name).astype(np.int64) for name in ("keys", *COUNTERS)}
-        totals: dict[str, Any] = {name: archive.array(name) for name in TOTALS}
-        part = cls(**counters, **totals, not_found=manifest.not_found)
-        part.row_ids = RowIds(archive.array("row_ids").astype(np.int64))
-        part.resumed = part.used.copy()
-        for key in manifest.sample_keys:
-            part.samples[key] = archive.array(f"samples/{key}").astype(np.float32)
-        for slot, entry in manifest.moments:
-            part.moments[slot] = read_moments(archive, f"moments/{slot}", entry)
-        for index, texts in manifest.level_texts:
-            part.levels[index] = LevelCounts.unpack(archive.array(f"levels/{index}", (4, len(texts))), texts)
-        return part
+    def resume(self, decode: Callable[[Any, type], Any]) -> Self:
+        """Make one that came from a checkpoint whole. All of its rows count as resumed."""
+        accumulators = {name: decode(entry, ACCUMULATORS[name]) for name, entry in self.accumulators.items()}
+        return replace(self, accumulators=accumulators, resumed=self.used.copy())
 
     def __sizeof__(self) -> int:
         """Dask goes by this when it places tasks and spills results."""
@@ -194,8 +142,7 @@ class KeySums:
         covariances = {id(moments.covariance): moments.covariance for moments in [*self.moments.values(), *noise]}
         arrays = [self.sums, self.swings, *self.samples.values(), *covariances.values()]
         arrays += [sample.rows for sample in self.kept.values()]
-        counts = [*self.levels.values(), *self.frequencies.values()]
-        return sum(array.nbytes for array in arrays) + sum(one.__sizeof__() for one in counts)
+        return sum(array.nbytes for array in arrays) + len(pickle.dumps([self.accumulators, self.statistics]))
 
     def _record(self, index: int, key: int) -> KeyRecord:
         return KeyRecord(
@@ -206,7 +153,7 @@ class KeySums:
             on_gpu=int(self.on_gpu[index]),
             resumed=int(self.resumed[index]),
             passed_over=int(self.passed_over[index]),
-            frequencies=self.frequencies.get(key),
+            statistics=self.statistics.get(key, {}),
             dropped_weight=float(self.masses[index, DROPPED]),
             sample=self.kept.get(key),
         )
@@ -234,10 +181,10 @@ def join_samples(parts: Sequence[Samples]) -> Samples:
     return {key: np.concatenate([part[key] for part in parts if key in part], axis=1) for key in keys}
 
 
-def join_levels(parts: Sequence[Mapping[int, LevelCounts]]) -> dict[int, LevelCounts]:
-    """Add up each category's counts, in the order of the parts."""
-    indices = sorted({index for part in parts for index in part})
-    return {index: LevelCounts.join([part[index] for part in parts if index in part]) for index in indices}
+def merge_accumulators(parts: Sequence[Mapping[str, Accumulator]]) -> dict[str, Accumulator]:
+    """Merge those of each name, in the order of the parts."""
+    by_name = {name: [part[name] for part in parts if name in part] for name in ACCUMULATORS}
+    return {name: ACCUMULATORS[name].merge(alike) for name, alike in by_name.items() if alike}
 
 
 def merge_sums(parts: Sequence[KeySums]) -> KeySums:
@@ -256,8 +203,8 @@ def merge_sums(parts: Sequence[KeySums]) -> KeySums:
         merged.sketches |= part.sketches
         merged.repeats |= part.repeats
         merged.kept |= part.kept
-        merged.frequencies |= part.frequencies
-    merged.levels = join_levels([part.levels for part in parts])
+        merged.statistics |= part.statistics
+    merged.accumulators = merge_accumulators([part.accumulators for part in parts])
     merged.row_ids = RowIds.join([part.row_ids for part in parts])
     merged.samples = join_samples([part.samples for part in parts])
     return merged

@@ -7,9 +7,9 @@ import numpy as np
 from osls_dask.backends.cpu import COVARIANCE_BLOCK
 from osls_dask.errors import InputError
 from osls_dask.execution.capacity import Capacity
-from osls_dask.maths.summaries.pooling import MANY_CLASSES
+from osls_dask.maths.summaries.key_summary import MANY_CLASSES
+from osls_dask.maths.summaries.moments import root_size
 from osls_dask.maths.summaries.profiles import POINTS
-from osls_dask.maths.summaries.root import root_size
 from osls_dask.maths.summaries.sketch import most_centres
 from osls_dask.maths.summaries.symmetric import packed_size
 

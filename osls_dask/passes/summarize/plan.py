@@ -11,16 +11,31 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from osls_dask.execution.task_sizes import BUNDLE_BYTES, bundle
+from osls_dask.execution.capacity import BUNDLE_BYTES, bundle
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.summaries.pooling import MANY_CLASSES
+from osls_dask.maths.summaries.key_summary import MANY_CLASSES
 from osls_dask.passes.summarize.memory import sketch_bytes, summary_bytes
 from osls_dask.passes.summarize.sampled import WEIGHT_LINES
+
+# Of one feature of one row, by its block's kind. The rest evaluate a kernel at landmarks.
+FEATURE_SECONDS = {"fourier": 1e-10, "linear": 1e-9, "scores": 1e-9, "constant": 0, "network": 1e-8, "forest": 1e-6}
+LANDMARK_SECONDS = 1e-8
+INPUT_SECONDS = 5e-9  # to standardise one and to project it
+PRODUCT_SECONDS = 5e-11  # of two features of a sampled row, for the covariances
 
 PIECE_BYTES = 256 << 20  # the most sampled rows that a single piece, which cannot be split, may send
 SUMS_BYTES = 32 << 20  # of all the keys of a sweep, any of which a task may meet
 SKETCHED_BYTES = 8 << 20  # of a sample in place, this much is routed all the same, to be sketched
 SHARDS_EACH = 2  # for each thread, at least
+
+
+def embedding_seconds(feature_map: FeatureMap, rows: float, sampled_rows: float = 0) -> float:
+    """Cost the features of all the rows, and the covariances of those that are sampled."""
+    features = sum(
+        block.width * FEATURE_SECONDS.get(block.kind, LANDMARK_SECONDS) for block in feature_map.with_features
+    )
+    each_row = features + feature_map.n_inputs * INPUT_SECONDS
+    return rows * each_row + sampled_rows * feature_map.width**2 * PRODUCT_SECONDS
 
 
 @dataclass(frozen=True, eq=False)

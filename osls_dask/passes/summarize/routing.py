@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from osls_dask.execution.capacity import BUNDLE_BYTES, bundle
 from osls_dask.execution.runner import Pending, Runner
-from osls_dask.execution.task_sizes import BUNDLE_BYTES, bundle
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.passes.summarize.embed import Shard, Sweep, take_moments
 from osls_dask.passes.summarize.key_sums import KeySums, merge_counts, merge_sums
@@ -99,7 +99,7 @@ class Routing:
             sweep.in_place,
             sweep.device,
             sweep.sampler.seed,
-            sweep.encoding.levels_by_index,
+            sweep.encoding,
             sweep.mean_weights,
             sweep.pools,
             sweep.kept_rows,

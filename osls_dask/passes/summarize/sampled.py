@@ -11,11 +11,10 @@ import numpy as np
 from osls_dask.backends.base import Backend
 from osls_dask.backends.threads import one_blas_thread
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.summaries.counting import effective_rows
 from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.profiles import profile_of
 from osls_dask.maths.summaries.repeats import Draws
-from osls_dask.maths.summaries.sample import Sample
+from osls_dask.maths.summaries.sample import Sample, effective_rows
 from osls_dask.maths.summaries.sketch import Sketch
 
 
@@ -71,16 +70,16 @@ class SampledRows(NamedTuple):
             return Moments.empty(feature_map.width)
         stood_for = weights.in_moments if weights else None
         with one_blas_thread():
-            tally = feature_map.prototypes.tally(rows.T, stood_for) if feature_map.prototypes else None
+            histogram = feature_map.prototypes.histogram(rows.T, stood_for) if feature_map.prototypes else None
         noise = _moments(backend, rows, weights.own * weights.in_moments) if weights and with_noise else None
         return replace(
-            _moments(backend, rows, stood_for), profile=profile_of(rows, stood_for), tally=tally, noise=noise
+            _moments(backend, rows, stood_for), profile=profile_of(rows, stood_for), histogram=histogram, noise=noise
         )
 
     def sketch(self) -> Sketch | None:
         """Cluster them, unless they are too few."""
         with one_blas_thread():
-            return Sketch.of(np.ascontiguousarray(self.rows.T), self.weights.in_sketch if self.weights else None)
+            return Sketch.from_rows(np.ascontiguousarray(self.rows.T), self.weights.in_sketch if self.weights else None)
 
     def sample(self) -> Sample:
         """Keep them for a job that reads the rows again."""

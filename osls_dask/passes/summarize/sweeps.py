@@ -10,9 +10,9 @@ import numpy as np
 
 from osls_dask import notices
 from osls_dask.errors import InputError
+from osls_dask.execution.capacity import BUNDLE_BYTES
 from osls_dask.execution.checkpoint import Saving
 from osls_dask.execution.executor import Executor, RowPass
-from osls_dask.execution.task_sizes import BUNDLE_BYTES
 from osls_dask.lake.batch import Wanted
 from osls_dask.lake.encoding.column import Column, count_values
 from osls_dask.lake.encoding.encoding import Encoding
@@ -20,15 +20,14 @@ from osls_dask.lake.piece import Piece
 from osls_dask.lake.row_ids import SAMPLED, RowIds
 from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.options import PassOptions
-from osls_dask.passes.census import Census, numbered
-from osls_dask.passes.costs import embedding_seconds
-from osls_dask.passes.sampler import Sampler, stable_hash
-from osls_dask.passes.set_aside import SetAside
+from osls_dask.passes.pilot import SetAside
+from osls_dask.passes.row_counts import RowCounts, numbered
+from osls_dask.passes.sample import Sampler, stable_hash
 from osls_dask.passes.summarize.embed import Identifying, Sweep, embed_chunk
 from osls_dask.passes.summarize.key_sums import KeySums, merge_counts, merge_sums
-from osls_dask.passes.summarize.plan import Plan
+from osls_dask.passes.summarize.plan import Plan, embedding_seconds
 from osls_dask.passes.summarize.routing import NextStage, Routing
-from osls_dask.store.fingerprint import fingerprint_of
+from osls_dask.store.models import fingerprint_of
 from osls_dask.store.records import pool_records
 
 LIGHT_BYTES = 32 << 20  # of sampled rows for each thread, which are not worth saving by one more sweep
@@ -41,7 +40,7 @@ class SummaryRequest:
     """Which rows to summarize, and with which features."""
 
     executor: Executor
-    census: Census
+    row_counts: RowCounts
     encoding: Encoding
     feature_map: FeatureMap
     seed: int
@@ -58,16 +57,16 @@ class SummaryRequest:
         covariance_rows = math.inf if self.options.covariance_rows == "all" else self.options.covariance_rows
         sampled_rows = 0 if self.means_only else covariance_rows
         held_bytes = self._held_bytes(sampled_rows)
-        census = self.census
-        plan = Plan.make(census.counts, self.feature_map, sampled_rows, held_bytes, census.is_weighted)
+        row_counts = self.row_counts
+        plan = Plan.make(row_counts.counts, self.feature_map, sampled_rows, held_bytes, row_counts.is_weighted)
         return replace(plan, pools=self.pools)
 
     def _held_bytes(self, sampled_rows: float) -> float:
         """The sampled rows of a sweep: as few as will make it worth reading all the rows again, within the limit."""
         sizes = self.executor.sizes
         n_values = count_values(self.encoding.columns)
-        reading_seconds = sum(piece.reading_seconds(n_values) for piece in self.census.data.pieces)
-        sampled = np.minimum(self.census.totals, sampled_rows)
+        reading_seconds = sum(piece.reading_seconds(n_values) for piece in self.row_counts.data.pieces)
+        sampled = np.minimum(self.row_counts.totals, sampled_rows)
         work_seconds = embedding_seconds(self.feature_map, 0, sampled.sum()) + KEY_SECONDS * len(sampled)
         worthwhile = 4 * self.feature_map.n_inputs * sampled.sum() * WORK_A_READING * reading_seconds / work_seconds
         return min(max(float(worthwhile), LIGHT_BYTES * sizes.threads), sizes.held_bytes)
@@ -105,7 +104,7 @@ def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> Summar
         shards_by_sweep.append(shards)
         counts.append(replace(sweep_counts, keys=key_numbers))  # back to the census's numbers
     total = merge_counts(counts)
-    total.losses.check(request.census.data.role, request.encoding.columns, request.options.max_missing)
+    total.losses.check(request.row_counts.data.role, request.encoding.columns, request.options.max_missing)
     warnings = list(request.executor.warnings)
     if total.not_found:
         warnings.append(notices.SOURCE_CHANGED_BETWEEN_PASSES)
@@ -118,43 +117,43 @@ def declare_sweep(
     request: SummaryRequest, plan: Plan, number: int, next_stage: NextStage | None
 ) -> tuple[RowPass[KeySums], list[Piece]]:
     """Make one of the plan's sweeps a pass, and list the pieces that it reads. It numbers its own keys from 0."""
-    census = request.census
-    data = census.data
+    row_counts = request.row_counts
+    data = row_counts.data
     keys = plan.sweeps[number]
     is_only_sweep = len(plan.sweeps) == 1
-    holders = np.flatnonzero(census.counts[:, keys].sum(axis=1))
-    counts = census.counts[:, keys][holders]
+    holders = np.flatnonzero(row_counts.counts[:, keys].sum(axis=1))
+    counts = row_counts.counts[:, keys][holders]
     pieces = [data.pieces[index] for index in holders.tolist()]
     sweep = Sweep(
         encoding=request.encoding,
         feature_map=request.feature_map,
         device=request.options.device,
-        number_of_key=numbered([census.keys[key] for key in keys.tolist()]),
+        number_of_key=numbered([row_counts.keys[key] for key in keys.tolist()]),
         sampler=Sampler(request.seed, "sample", plan.rates[keys]),
         in_place=plan.in_place[keys],
         set_aside=request.set_aside,
         sketch_sampler=Sampler(request.seed, "sample", plan.sketch_rates[keys]),
         pools=request.pools,
-        mean_weights=census.mean_weights[keys] if census.is_weighted else None,
+        mean_weights=row_counts.mean_weights[keys] if row_counts.is_weighted else None,
         thinning=None if request.used_parts is None else Sampler(request.seed, "sample", request.used_parts[keys]),
         kept_rows=request.kept_rows,
-        identifying=Identifying(data.places, SAMPLED / census.totals.sum()) if request.identifies else None,
+        identifying=Identifying(data.places, SAMPLED / row_counts.totals.sum()) if request.identifies else None,
     )
     # max_missing is a limit on all rows together, so only a sweep that has them all can apply it.
     max_missing = request.options.max_missing if is_only_sweep else None
     check = partial(_check_counts, data.role, counts.sum(axis=0), request.encoding.columns, max_missing)
     # A fit designs its map after its checkpoint is opened, and another processor may round that map differently.
     fingerprint = fingerprint_of(request.encoding, request.feature_map)[:16]
-    thinned = "" if request.used_parts is None else f"-{stable_hash(census.keys, request.used_parts.tolist()):x}"
+    thinned = "" if request.used_parts is None else f"-{stable_hash(row_counts.keys, request.used_parts.tolist()):x}"
     stage = f"sums{'-ids' * request.identifies}{thinned}-{keys[0]}-{fingerprint}"
     which = "" if is_only_sweep else f" ({number + 1} of {len(plan.sweeps)})"
     row_pass = RowPass(
         name=f"read-{data.role}",
         title=f"Reading the {data.role}{which}",
-        wanted=Wanted(request.encoding.columns, census.keying),
+        wanted=Wanted(request.encoding.columns, row_counts.keying),
         read=partial(embed_chunk, sweep),
         reduce=Routing(sweep, plan, keys, counts, data.keeps_order, check, next_stage),
-        saving=Saving(stage, KeySums.pack, KeySums.unpack),
+        saving=Saving(stage, KeySums, KeySums.resume),
         least_loads=counts @ plan.row_bytes[keys] / BUNDLE_BYTES,
         seconds=embedding_seconds(request.feature_map, counts.sum(), counts.sum(axis=0) @ plan.rates[keys].clip(max=1)),
     )

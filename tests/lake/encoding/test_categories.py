@@ -13,8 +13,7 @@ from scipy.spatial.distance import pdist
 
 import osls_dask as osls
 from osls_dask.lake.batch import Wanted
-from osls_dask.lake.encoding.categories import CategoryColumn
-from osls_dask.lake.encoding.levels import Levels
+from osls_dask.lake.encoding.categories import CategoryColumn, Levels
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.readers import open_dataset
 from osls_dask.lake.readers.reader import Request
@@ -194,7 +193,7 @@ def test_levels_are_read_as_stored_and_cut_into_batches(use_dictionary, tmp_path
     monkeypatch.setattr(Wanted, "read_rows", 2800)
     kinds = pa.array([f"kind-{row % 30}" if row % 11 else None for row in range(9000)])
     pq.write_table(pa.table({"kind": kinds, "row": range(9000)}), tmp_path / "rows", use_dictionary=use_dictionary)
-    (piece,) = open_dataset(Paths.of(tmp_path / "rows", "target"), Request("target", None)).pieces
+    (piece,) = open_dataset(Paths.from_argument(tmp_path / "rows", "target"), Request("target", None)).pieces
     column = replace(COLUMN, added_inputs=63)
     wanted = Wanted((column,), keep=("row",))
     batches = list(piece.read(wanted))

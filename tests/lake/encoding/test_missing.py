@@ -5,12 +5,12 @@ import pyarrow as pa
 import pytest
 
 import osls_dask as osls
+from osls_dask.lake.encoding.column import Layout
 from osls_dask.lake.encoding.encoding import Encoder, Encoding
-from osls_dask.lake.encoding.kinds import category_column
-from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.lists import ListColumn
 from osls_dask.lake.encoding.na_values import NaValues
 from osls_dask.lake.encoding.numbers import NumberColumn
+from osls_dask.lake.encoding.schemas import category_column
 from tests import oracle
 
 QUICK = {"n_features": 256, "classifier": "none"}
@@ -37,7 +37,7 @@ def test_workers_and_driver_give_a_row_the_same_inputs():
     rows[:, 6] = rng.random(3000)
     rows[::9, [1, 4]] = np.nan
     encoding = Encoding.fit(Layout(features, (NumberColumn("p"),)).keeping_missing(), rows, np.zeros(3000, int))
-    assert (list(encoding.squeezes), encoding.flagged) == (["bytes"], ("bytes", "list"))
+    assert (list(encoding.asinhs), encoding.flagged) == (["bytes"], ("bytes", "list"))
     assert encoding.is_measure.tolist() == [1, 1, 0, *[0] * 6, 1, 1, 0, 1, 0, 1]
 
     rows[1, 0], rows[2, 1], rows[3, 5], rows[4, 0], rows[5, 6], rows[6, 1] = np.nan, np.inf, -np.inf, 1e300, np.nan, -5

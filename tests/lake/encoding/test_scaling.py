@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import osls_dask as osls
+from osls_dask.lake.encoding.column import Layout
 from osls_dask.lake.encoding.encoding import Encoding
-from osls_dask.lake.encoding.layout import Layout
 from osls_dask.lake.encoding.numbers import NumberColumn
-from osls_dask.lake.encoding.scaling import fit_squeeze, robust_scaling
+from osls_dask.lake.encoding.scaling import fit_asinh, robust_scaling
 from tests import oracle
 
 
@@ -53,7 +53,7 @@ LIGHT = {
 
 @pytest.mark.parametrize("name", [*HEAVY, *LIGHT])
 def test_only_heavy_tails_are_squeezed(name):
-    assert (fit_squeeze((HEAVY | LIGHT)[name], CLASSES) is not None) == (name in HEAVY)
+    assert (fit_asinh((HEAVY | LIGHT)[name], CLASSES) is not None) == (name in HEAVY)
 
 
 @pytest.mark.parametrize("values", [HEAVY["bytes"], HEAVY["nearly always 0"], RARELY * 1.0, RARELY * (50 + NORMAL)])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import osls_dask as osls
-from osls_dask.passes.set_aside import SetAside
+from osls_dask.passes.pilot import SetAside
 from osls_dask.passes.summarize.plan import Plan
 from tests import oracle
 
@@ -59,8 +59,10 @@ def test_explain_returns_the_rows_that_it_scored_whatever_their_order(model, cli
 
 
 def test_the_rows_that_shaped_the_map_are_the_ones_left_out_whatever_their_order(monkeypatch):
-    pilots, real = [], SetAside.of
-    monkeypatch.setattr(SetAside, "of", lambda pilot, census: pilots.append(pilot) or real(pilot, census))
+    pilots, real = [], SetAside.from_pilot
+    monkeypatch.setattr(
+        SetAside, "from_pilot", lambda pilot, row_counts: pilots.append(pilot) or real(pilot, row_counts)
+    )
     source = oracle.table([600] * 3)
     source.loc[::3, [*"abc"]] = 0.5  # copies, in every class
     model = osls.fit(reordered(source, 3), "label", kernel="energy", n_features=64)

@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 import osls_dask as osls
-from osls_dask.lake.encoding.kinds import is_numeric
-from osls_dask.lake.encoding.schemas import columns_that_are
+from osls_dask.lake.encoding.schemas import columns_that_are, is_numeric
 from tests import oracle
 from tests.lake.opening import opened, values
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from osls_dask import InputError
-from osls_dask.lake.storage import azure, stores
+from osls_dask.lake.storage import stores
 
 PUBLIC = {"blob_storage_authority": ".blob.core.windows.net", "dfs_storage_authority": ".dfs.core.windows.net"}
 CHINA = {name: value.replace("windows.net", "chinacloudapi.cn") for name, value in PUBLIC.items()}
@@ -16,12 +16,12 @@ STRING = "DefaultEndpointsProtocol=https;AccountName=ours;AccountKey=a2V5==;Endp
 def connect(monkeypatch):
     for name in [name for name in os.environ if name.startswith("AZURE_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(azure.fs, "AzureFileSystem", lambda account, **options: (account, options))
+    monkeypatch.setattr(stores.fs, "AzureFileSystem", lambda account, **options: (account, options))
 
     def with_variables(host, variables):
         for name, value in variables.items():
             monkeypatch.setenv(f"AZURE_STORAGE_{name}", value)
-        return azure.connect_to_azure(host)
+        return stores.connect_to_azure(host)
 
     return with_variables
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import osls_dask as osls
+from osls_dask.commands.fit.source import open_source
 from osls_dask.execution.runner import Runner
-from osls_dask.jobs.steps.source import open_source
 from osls_dask.options import FitOptions
 from tests import oracle
 from tests.lake.opening import opened, values

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from osls_dask.maths.classifier.batch_effects import fit_shifts
-from osls_dask.maths.classifier.coordinates import fit_coordinates
+from osls_dask.maths.classifier.coordinates import Points, fit_coordinates
 from osls_dask.maths.classifier.estimator import ScoredRows, count
 from osls_dask.maths.classifier.model import train_classifier
-from osls_dask.maths.classifier.points import Points
 from osls_dask.maths.coefficients import Coefficients
-from osls_dask.maths.summaries.source_sketch import SourceSketch
+from osls_dask.maths.summaries.sketch import SourceSketch
 from tests import worlds
 
 SHIFTS = 2 * np.random.default_rng(0).normal(size=(8, 5))
@@ -21,7 +20,7 @@ def points():
     """Each batch lacks one class, so its plain mean says little of its shift."""
     shares = [np.roll([0, 0.2, 0.3, 0.5], number) for number in range(8)]
     table = np.vstack([worlds.rows(number, 900, shares[number], shifts=shift) for number, shift in enumerate(SHIFTS)])
-    source = SourceSketch.of(table[:, :-1], table[:, -1].astype(int), 4, np.repeat(np.arange(1, 9), 900))
+    source = SourceSketch.from_rows(table[:, :-1], table[:, -1].astype(int), 4, np.repeat(np.arange(1, 9), 900))
     sketch = source.sketch
     return Points(sketch.centres, sketch.scatter, sketch.sampled, source.class_rows.argmax(axis=1), source.batches)
 

@@ -11,9 +11,8 @@ from sklearn.neural_network import MLPClassifier
 
 import osls_dask as osls
 from osls_dask.backends.cpu import CpuBackend
+from osls_dask.maths.features.classifiers import HIDDEN_UNITS, train_forest, train_network
 from osls_dask.maths.features.feature_map import FeatureMap
-from osls_dask.maths.features.forest import train_forest
-from osls_dask.maths.features.network import HIDDEN_UNITS, train_network
 from osls_dask.options import WEIGHTINGS
 from tests import oracle
 

@@ -192,7 +192,7 @@ def test_a_misfit_is_the_mean_square_novelty_of_the_classes_own_rows():
     feature_map = oracle.designed(rows, classes, n_features=64, classifier="none")
     by_class = [oracle.mapped(feature_map, rows[classes == number]) for number in (0, 1)]
     target = oracle.mapped(feature_map, oracle.draw([500, 500], 1)[0] * 1.2)
-    source = PreparedSource.of([oracle.summary(each) for each in by_class], feature_map, np.ones(3), False)
+    source = PreparedSource.prepare([oracle.summary(each) for each in by_class], feature_map, np.ones(3), False)
     shares = np.array([0.4, 0.3])
     problem = Problem(source, oracle.summary(target))
     moment = (floored_target_moment(problem) + problem.ridge * (1 / problem.source.ridge_part)).factor()

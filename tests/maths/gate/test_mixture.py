@@ -26,7 +26,7 @@ def any_estimate(rng):
 def test_every_mixture_is_shares_within_their_intervals(seed, logits, far):
     rng = np.random.default_rng(seed)
     estimates = {one: FarRows(far, 0.9 * far).under(any_estimate(rng)) for one in Hypothesis}
-    mixture = gate.Mixture.of(estimates, gate.by_hypothesis(gate.probabilities(logits)))
+    mixture = gate.Mixture.weigh(estimates, gate.by_hypothesis(gate.probabilities(logits)))
     low, high = mixture.interval(0.95)
     assert mixture.shares.sum() == pytest.approx(1)
     assert (np.diff([np.zeros(4), low, mixture.shares, high, np.ones(4)], axis=0) > -1e-12).all()
@@ -36,12 +36,12 @@ def test_every_mixture_is_shares_within_their_intervals(seed, logits, far):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_interval_is_that_of_draws_from_the_mixture(seed):
     rng = np.random.default_rng(seed)
-    estimates, chances = [any_estimate(rng) for _ in Hypothesis], rng.dirichlet(np.ones(3))
+    estimates, probabilities = [any_estimate(rng) for _ in Hypothesis], rng.dirichlet(np.ones(3))
     draws = []
-    for (shares, _, below, above), count in zip(estimates, rng.multinomial(400_000, chances), strict=True):
+    for (shares, _, below, above), count in zip(estimates, rng.multinomial(400_000, probabilities), strict=True):
         normal = rng.normal(size=(count, 4))
         draws.append(shares + normal * np.where(normal < 0, below, above))
-    mixture = gate.Mixture.of(dict(zip(Hypothesis, estimates, strict=True)), gate.by_hypothesis(chances))
+    mixture = gate.Mixture.weigh(dict(zip(Hypothesis, estimates, strict=True)), gate.by_hypothesis(probabilities))
     expected = np.quantile(np.vstack(draws).clip(0, 1), [0.05, 0.95], axis=0)
     np.testing.assert_allclose([mixture.quantile(0.05), mixture.quantile(0.95)], expected, atol=0.005)
 
@@ -51,7 +51,7 @@ def test_the_shares_have_no_jump_between_hypotheses(seed):
     rng = np.random.default_rng(seed)
     estimates = {one: any_estimate(rng) for one in Hypothesis}
     path = gate.probabilities({"screen": np.linspace(-9, 9, 100), "drift": 9, "local_drift": 0, "new": 0.5})
-    shares = [gate.Mixture.of(estimates, gate.by_hypothesis(chances)).shares for chances in path]
+    shares = [gate.Mixture.weigh(estimates, gate.by_hypothesis(probabilities)).shares for probabilities in path]
     assert np.abs(np.diff(shares, axis=0)).max() < 0.2
     np.testing.assert_allclose(shares[-1], estimates[Hypothesis.UNCHANGED].shares)
 

@@ -49,7 +49,7 @@ def embedded():
 def solve(embedded, **options):
     source, target, feature_map = embedded
     summaries = [oracle.summary(values) for values in source]
-    prepared = PreparedSource.of(summaries, feature_map, np.ones(3), options["closed_set"])
+    prepared = PreparedSource.prepare(summaries, feature_map, np.ones(3), options["closed_set"])
     return oracle.solved(prepared, oracle.summary(target), **options)
 
 
@@ -61,8 +61,8 @@ def test_identity_is_plain_feature_matching(embedded, closed_set):
 
     centred = means - means.mean(axis=1, keepdims=True)
     delta = np.sort(np.linalg.svd(centred, compute_uv=False) ** 2)[1]
-    spread = found.shares[:3] @ [values.var(axis=0).sum() for values in embedded[0]] / found.shares[:3].sum()
-    criterion, rate = spread / np.linalg.eigvalsh(means.T @ means)[0], 600**-0.5 + 1450**-0.5
+    class_std = found.shares[:3] @ [values.var(axis=0).sum() for values in embedded[0]] / found.shares[:3].sum()
+    criterion, rate = class_std / np.linalg.eigvalsh(means.T @ means)[0], 600**-0.5 + 1450**-0.5
     assert found.diagnostics["delta_min"] == pytest.approx(delta)
     assert found.diagnostics["bound_closed_set"] == pytest.approx(rate / delta**0.5)
     assert found.diagnostics["criterion"] == pytest.approx(criterion, rel=0.01)

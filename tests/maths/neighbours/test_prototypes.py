@@ -5,12 +5,11 @@ from hypothesis import strategies as st
 from scipy import spatial, stats
 
 from osls_dask.maths.features.prototypes import PrototypeBlock
-from osls_dask.maths.neighbours.scale import Bands
-from osls_dask.maths.neighbours.unknown import weigh_unknown_shares
+from osls_dask.maths.neighbours.unknown import Bands, weigh_unknown_shares
+from osls_dask.maths.summaries.histogram import Histogram
+from osls_dask.maths.summaries.key_summary import pooled_samples
 from osls_dask.maths.summaries.moments import Moments, mixed_covariance
-from osls_dask.maths.summaries.pooling import pooled_samples
 from osls_dask.maths.summaries.symmetric import pack
-from osls_dask.maths.summaries.tally import Tally
 
 CENTRES = np.random.default_rng(0).normal(size=(6, 80))
 EDGES = stats.norm.ppf([0.05, 0.12, 0.25, 0.375, 0.5, 0.625, 0.75, 0.84, 0.91, 0.95, 0.975, 0.99, 0.997, 0.999, 0.9999])
@@ -55,7 +54,9 @@ def test_no_prototype_is_a_row():
 
 @given(st.lists(st.integers(0, 95), min_size=1), st.lists(st.integers(0, 95), min_size=1))
 def test_tallies_add_up(ours, theirs):
-    mixed = Tally.of(np.array(ours)).mixed(Tally.of(np.array(theirs)), len(theirs) / len(ours + theirs))
+    mixed = Histogram.from_cells(np.array(ours)).mixed(
+        Histogram.from_cells(np.array(theirs)), len(theirs) / len(ours + theirs)
+    )
     np.testing.assert_allclose(mixed.table(3).ravel(), np.bincount(ours + theirs, minlength=96) / len(ours + theirs))
 
 
@@ -75,7 +76,7 @@ def posterior_of(rng, unknown, middle=0.0):
 
     is_new = rng.random(4000) < unknown
     target = np.where(is_new, rng.normal(2.2 + middle, 0.9, 4000), rng.normal(middle, 1, 4000))
-    return weigh_unknown_shares(Bands.of(parts(rng.normal(size=6000)), 6000, parts(target), 4000))
+    return weigh_unknown_shares(Bands.measure(parts(rng.normal(size=6000)), 6000, parts(target), 4000))
 
 
 @pytest.mark.parametrize("unknown", [0, 0.05, 0.3])

@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from osls_dask.maths.summaries import source_sketch
-from osls_dask.maths.summaries.clusters import nearest_centres
-from osls_dask.maths.summaries.sketch import LEAST_ROWS, MOST_CENTRES, Sketch
-from osls_dask.maths.summaries.source_sketch import SourceSketch
+from osls_dask.maths.summaries import sketch as sketches
+from osls_dask.maths.summaries.k_means import nearest_centres
+from osls_dask.maths.summaries.sketch import LEAST_ROWS, MOST_CENTRES, Sketch, SourceSketch
 
 
 def assert_stands_for(sketch, rows):
@@ -22,13 +21,13 @@ def assert_stands_for(sketch, rows):
 @given(st.integers(0, 10**6), st.integers(5, 1500), st.integers(1, 6), st.sampled_from([0, 1, 6]))
 def test_a_sketch_stands_for_its_rows_even_if_they_repeat(seed, count, columns, decimals):
     rows = np.random.default_rng(seed).standard_t(2, size=(count, columns)).round(decimals)
-    assert_stands_for(Sketch.of(rows), rows)
+    assert_stands_for(Sketch.from_rows(rows), rows)
 
 
 def test_no_centre_is_a_row_and_four_rows_have_no_sketch():
     rows = np.random.default_rng(0).normal(size=(300, 3))
-    assert cdist(Sketch.of(rows).centres, rows).min() > 1e-3
-    assert Sketch.of(rows[:4]) is None
+    assert cdist(Sketch.from_rows(rows).centres, rows).min() > 1e-3
+    assert Sketch.from_rows(rows[:4]) is None
 
 
 def test_nearest_centres_are_scipys():
@@ -39,9 +38,9 @@ def test_nearest_centres_are_scipys():
 def test_merges_stay_bounded_and_keep_a_few_far_rows_apart():
     rows = np.random.default_rng(0).normal(size=(24_000, 8))
     rows[:12] += 6
-    merged = Sketch.of(rows[:4000])
+    merged = Sketch.from_rows(rows[:4000])
     for part in np.split(rows[4000:], 5):
-        merged += Sketch.of(part)
+        merged += Sketch.from_rows(part)
     assert len(merged.centres) == MOST_CENTRES
     assert_stands_for(merged, rows)
     assert merged.sampled[merged.centres.mean(axis=1) > 5].sum() == 12
@@ -49,23 +48,25 @@ def test_merges_stay_bounded_and_keep_a_few_far_rows_apart():
 
 def test_a_sampled_part_weighs_as_the_rows_that_it_stands_for():
     rows = np.random.default_rng(0).normal(size=(1000, 2))
-    merged = Sketch.of(rows).standing_for(9000) + Sketch.of(rows + 100)
+    merged = Sketch.from_rows(rows).standing_for(9000) + Sketch.from_rows(rows + 100)
     assert merged.parts[merged.centres[:, 0] > 50].sum() == pytest.approx(0.1)
     assert merged.effective_rows == pytest.approx(1000 / (0.9**2 + 0.1**2))
 
 
 def test_a_merged_source_sketch_is_bounded_and_keeps_its_rare_class_and_its_batches(monkeypatch):
-    monkeypatch.setattr(source_sketch, "MOST_CENTRES", 150)
+    monkeypatch.setattr(sketches, "MOST_SOURCE_CENTRES", 150)
     rng = np.random.default_rng(0)
     classes = np.repeat([0, 1, 2], [600, 594, 6])
     one, other = (
-        SourceSketch.of(rng.normal(size=(1200, 2)) + 9 * classes[:, None], classes, 3, first + np.arange(1200) % 2)
+        SourceSketch.from_rows(
+            rng.normal(size=(1200, 2)) + 9 * classes[:, None], classes, 3, first + np.arange(1200) % 2
+        )
         for first in (1, 2)
     )
     merged = one + other
     assert (len(merged.batches), set(merged.batches)) == (
         150,
-        {source_sketch.NO_BATCH, 1, 2, 3},
+        {sketches.NO_BATCH, 1, 2, 3},
     )
     assert merged.class_rows.any(axis=0).all()
     assert (one.has_batches, merged.has_batches) == (False, True)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from osls_dask.maths.summaries.root import Root, root_size
+from osls_dask.maths.summaries.moments import Root, root_size
 from osls_dask.maths.summaries.symmetric import Symmetric, unpack
 from tests import oracle
 
@@ -15,7 +15,7 @@ def test_a_packed_matrix_acts_as_the_whole_one(width, n_columns, seed):
     rng = np.random.default_rng(seed)
     left, right = rng.normal(size=(2, width, n_columns))
     whole = left @ left.T + np.eye(width)
-    matrix = Symmetric.sum_of((2, Symmetric.of(left @ left.T / 2)), (1, Symmetric.diagonal_of(np.ones(width))))
+    matrix = Symmetric.sum_of((2, Symmetric.from_matrix(left @ left.T / 2)), (1, Symmetric.diagonal_of(np.ones(width))))
     factor = matrix.factor()
     for _ in range(3):  # the third product is made in another way
         np.testing.assert_allclose(matrix @ right, whole @ right, atol=1e-12)

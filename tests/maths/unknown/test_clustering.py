@@ -8,10 +8,8 @@ from scipy.spatial.distance import pdist
 from osls_dask.maths.summaries.sketch import Sketch
 from osls_dask.maths.unknown import plane
 from osls_dask.maths.unknown.clustering import Clustering, Sample, thinned
-from osls_dask.maths.unknown.directions import long_directions
-from osls_dask.maths.unknown.known import KnownClasses
-from osls_dask.maths.unknown.shares import Whole, cluster_shares
-from osls_dask.maths.unknown.space import Points
+from osls_dask.maths.unknown.description import Whole, cluster_shares
+from osls_dask.maths.unknown.space import KnownClasses, Points, long_directions
 
 
 def bent(noise, rng):
@@ -35,14 +33,14 @@ def clustered(shape, columns, sizes, strays, seed):
     rng = np.random.default_rng(seed)
     centres = max((rng.normal(size=(4 + len(sizes), columns)) for _ in range(50)), key=lambda one: pdist(one).min())
     centres *= 14 / pdist(centres).min()
-    sketches = [Sketch.of(centre + rng.normal(size=(300, columns))) for centre in centres[:4]]
-    known = KnownClasses.of(centres[:4], np.ones(columns), sketches, np.ones(columns, bool))
+    sketches = [Sketch.from_rows(centre + rng.normal(size=(300, columns))) for centre in centres[:4]]
+    known = KnownClasses.from_sketches(centres[:4], np.ones(columns), sketches, np.ones(columns, bool))
     heaps = [
         at + SHAPES[shape](rng.normal(size=(size, columns)), rng) for at, size in zip(centres[4:], sizes, strict=True)
     ]
     rows = np.vstack([*heaps, rng.uniform(centres.min() - 8, centres.max() + 8, (strays, columns))])
     points = Points(rows, np.zeros((len(rows), 0), bool))
-    clustering = Clustering.of(known, Sample(points, np.ones(len(rows)), np.ones(len(rows))), np.zeros(0, bool))
+    clustering = Clustering.fit(known, Sample(points, np.ones(len(rows)), np.ones(len(rows))), np.zeros(0, bool))
     truth = np.repeat(np.arange(len(sizes) + 1), [*sizes, strays])
     if clustering is None:
         return truth, np.zeros(len(rows), int), 0
@@ -128,7 +126,7 @@ def test_long_directions_are_those_of_the_whole_decomposition():
 
 def test_what_the_scores_leak_to_known_rows_goes_back_to_the_cluster_in_doubt():
     """Of 1,000 rows, 100 are of a sure cluster, 100 of one that scores 0.9, and the other 800 share the rest."""
-    chances = np.repeat([1, 0.9, 10 / 800], [100, 100, 800])
+    probabilities = np.repeat([1, 0.9, 10 / 800], [100, 100, 800])
     memberships = np.repeat(np.eye(3), [100, 100, 800], axis=0)
-    shares = cluster_shares(Whole(0.2, 0.2, 0.19, 0.21), chances, chances, memberships, 0.95)[:, 0]
+    shares = cluster_shares(Whole(0.2, 0.2, 0.19, 0.21), probabilities, probabilities, memberships, 0.95)[:, 0]
     assert shares == pytest.approx([0.1, 0.1, 0], abs=0.0011)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from osls_dask.errors import InputError, listing
-from osls_dask.lake.encoding.marks import list_of_named, marked
+from osls_dask.lake.encoding.column import list_of_named, marked
 from osls_dask.lake.encoding.names import folded
 from osls_dask.lake.encoding.text import is_text
 from osls_dask.lake.piece import PIECE_ROWS

@@ -12,7 +12,7 @@ from scipy import sparse
 from osls_dask.lake.readers.annotated.columns import NUMBER_KINDS, Address, Values, matrix_type, numbers_of, width_of
 from osls_dask.lake.readers.sliced_files import FileFormat
 from osls_dask.lake.storage.listing import DataFile
-from osls_dask.maths.features.quiet import ignoring_warnings
+from osls_dask.maths.features.classifiers import ignoring_warnings
 
 Value = TypeVar("Value")
 

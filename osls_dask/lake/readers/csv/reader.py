@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from osls_dask.errors import InputError
 from osls_dask.lake.dataset import Dataset
-from osls_dask.lake.encoding.marks import marked
+from osls_dask.lake.encoding.column import marked
 from osls_dask.lake.identity import FileInput
 from osls_dask.lake.places import Arrays, Places
 from osls_dask.lake.readers.csv.blocks import BadRow, Block
@@ -40,7 +40,7 @@ class CsvReader:
     def open(self, data: Paths, request: Request) -> Dataset:
         files = data.files
         _refuse_mix(files, request.role)
-        needs = Needs.of(request)
+        needs = Needs.from_request(request)
         spans = {file: _spans(file) for file in files}
         faults: dict[DataFile, BadRow] = {}
         while True:

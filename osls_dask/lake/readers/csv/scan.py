@@ -35,7 +35,7 @@ class Needs:
     nulls: tuple[str, ...]  # even in a name
 
     @classmethod
-    def of(cls, request: Request) -> Self:
+    def from_request(cls, request: Request) -> Self:
         selection = request.selection
         numbers = [*(request.features or ()), *([] if selection.weight is None else [selection.weight])]
         names = [*with_period_columns(request.naming), *(selection.where.text_names if selection.where else ())]
@@ -44,7 +44,7 @@ class Needs:
             for use, listed in ((Use.NAME, names), (Use.NUMBER, numbers), (Use.CODE, request.codes))
             for name in listed
         }
-        spelling = Spelling.of(request.decimal, request.na_values)
+        spelling = Spelling.from_options(request.decimal, request.na_values)
         return cls(request.features, request.others, uses, spelling, (*NULLS, *request.na_values.words))
 
     def columns(self, head: Head) -> dict[int, str]:

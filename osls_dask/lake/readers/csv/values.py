@@ -28,7 +28,7 @@ class Spelling:
     missing: tuple[str, ...]  # among numbers or booleans. Among other text, and in a name, "NA" is a word
 
     @classmethod
-    def of(cls, decimal: str, na_values: NaValues) -> Self:
+    def from_options(cls, decimal: str, na_values: NaValues) -> Self:
         """A number among the na_values stays what it is until it is decoded, as in any other format."""
         return cls(decimal, (*NULLS, *MISSING_WORDS, *na_values.words))
 

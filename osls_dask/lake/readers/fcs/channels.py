@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from osls_dask.errors import InputError, listing
-from osls_dask.lake.encoding.marks import marked
+from osls_dask.lake.encoding.column import marked
 from osls_dask.lake.encoding.names import folded
 
 COMPENSATED = re.compile(r"^(FJ)?Comp-", re.IGNORECASE)  # as FlowJo exports a channel that it has compensated

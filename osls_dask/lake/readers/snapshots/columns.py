@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from osls_dask.errors import InputError
-from osls_dask.lake.encoding.members import Path, array_at
 from osls_dask.lake.encoding.names import folded
+from osls_dask.lake.encoding.schemas import Path, array_at
 from osls_dask.lake.encoding.text import is_text
 from osls_dask.lake.places import Arrays, Places
 

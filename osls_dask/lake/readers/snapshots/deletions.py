@@ -39,12 +39,12 @@ class DeletionVector:
     bits: bytes
 
     @classmethod
-    def of(cls, is_deleted: np.ndarray) -> Self:
+    def from_mask(cls, is_deleted: np.ndarray) -> Self:
         """Any rows after the end of the mask are kept."""
         return cls(zlib.compress(np.packbits(is_deleted).tobytes(), 1))
 
     def from_row(self, start: int, rows: int) -> Self:
-        return self.of(self._is_deleted(start + rows)[start:])
+        return self.from_mask(self._is_deleted(start + rows)[start:])
 
     def kept(self, rows: int) -> np.ndarray:
         return ~self._is_deleted(rows)

@@ -162,7 +162,7 @@ def _deletion_vectors(
             location = folder / path.removeprefix(root) if path.startswith(root) else logged_location(path, folder)
             is_deleted = ~kept.values.to_numpy(zero_copy_only=False)
             if expected.get(location) == np.count_nonzero(is_deleted):
-                vectors[location] = DeletionVector.of(is_deleted)
+                vectors[location] = DeletionVector.from_mask(is_deleted)
     lacking = [str(location) for location in expected if location not in vectors]
     if lacking:
         raise InputError(

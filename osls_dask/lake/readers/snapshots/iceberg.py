@@ -36,7 +36,7 @@ def read_iceberg(given: Any, where: Condition | None) -> Snapshot:
             file, metadata = location, read_metadata(location)
         else:
             file, metadata = current_metadata(location)
-        return _Log(Home.of(file, metadata), metadata, where).snapshot()
+        return _Log(Home.find(file, metadata), metadata, where).snapshot()
     except (InputError, ConnectionError, MemoryError):
         raise
     except Exception as error:  # pyiceberg has no error of its own for a damaged file

@@ -31,7 +31,7 @@ class Home(NamedTuple):
     recorded: str | None  # the folder as the metadata has it, if the paths below that now lie below `folder`
 
     @classmethod
-    def of(cls, file: Location, metadata: TableMetadata) -> "Home":
+    def find(cls, file: Location, metadata: TableMetadata) -> "Home":
         """From where its metadata file is."""
         recorded = metadata.location.rstrip("/")
         snapshot = metadata.current_snapshot()

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from osls_dask.errors import InputError
 from osls_dask.lake.dataset import Dataset
-from osls_dask.lake.encoding.members import Path
 from osls_dask.lake.encoding.names import folded
+from osls_dask.lake.encoding.schemas import Path
 from osls_dask.lake.identity import FileInput, Input, SnapshotInput
 from osls_dask.lake.places import Arrays, Places
 from osls_dask.lake.readers.empty import refuse_as_empty

@@ -25,7 +25,7 @@ HEADER, *LINES = TEXT.splitlines(keepends=True)
 
 
 def opened(data, features=None, others=("label",), na_values=(), codes=(), **options):
-    request = Request.of(
+    request = Request.from_options(
         "source", Runner.on(None).each, features, others, NaValues(na_values), PassOptions(**options), codes
     )
     return open_dataset(data, request)

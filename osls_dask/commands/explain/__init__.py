@@ -1,0 +1,1 @@
+"""`explain`: the clusters of the unknown rows. Start at command.py."""

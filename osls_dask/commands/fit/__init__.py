@@ -1,0 +1,1 @@
+"""`fit`: from a labelled source to a model. Start at command.py."""

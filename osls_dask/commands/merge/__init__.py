@@ -1,0 +1,1 @@
+"""`merge`: add up models, or summaries. Start at command.py."""

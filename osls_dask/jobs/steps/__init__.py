@@ -1,1 +1,0 @@
-"""The steps that the jobs are made of, apart from the passes over rows."""
