@@ -17,16 +17,16 @@ from scipy import special
 
 from osls_dask.maths.estimate import normal_quantile
 
-# Of the labels, which are spread evenly. The rest go to doubtful rows. With fewer, the shares are a little closer, but
-# more could hide among the rows that the model is sure of, so the intervals are wider.
+# The fraction of the labels that is spread evenly; the rest go to uncertain rows. A smaller fraction gives slightly
+# more accurate shares but wider intervals, since more errors could hide among confident predictions.
 EVEN_PART = 0.5
 BISECTIONS = 24
 GROWTHS = np.geomspace(1, 32, 101)  # the multiples of a sample's size among which `rows_to_halve` looks
-RISK = 1e-6  # that a simple random sample is taken for none
+RISK = 1e-6  # the probability of wrongly rejecting a simple random sample
 
 
 class Predictions(NamedTuple):
-    """As much of n rows' probabilities as the draw needs. Each is (n,)."""
+    """What the sampling design needs of n rows' predicted probabilities. Each array is (n,)."""
 
     likeliest: np.ndarray
     runner_up: np.ndarray
@@ -57,9 +57,10 @@ def draw_systematic(
 
 
 def _one_from_each_unit(ends: np.ndarray, count: int, rng: np.random.Generator) -> list[int]:
-    """Deville's systematic sampling of rows that end at these places. Unlike one random start, it has no period.
+    """Deville's systematic sampling, from the cumulative probabilities `ends`. It is safe from periodic orders.
 
-    A row that lies across two units is never taken twice. If the first passed it over, the second makes up for that.
+    A row that straddles two units is never drawn twice. If the first unit skips the row, the second unit draws it with
+    a higher probability to compensate.
     """
     starts = np.append(0, ends[:-1])
     drawn = [-1]
@@ -81,9 +82,9 @@ def _scaled_to_sum(sizes: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class LabelledSample:
-    """n rows of one target. It estimates the means of m indicators, such as "is of class k", over the whole target."""
+    """n labelled rows of a target, which estimate the target's means of m indicators such as "is of class k"."""
 
-    parts: np.ndarray  # (n,): of the target, which each row stands for; they sum to 1
+    parts: np.ndarray  # (n,): the fraction of the target that each row represents; they sum to 1
     sampling_probabilities: np.ndarray  # (n,)
     is_blank: np.ndarray  # (n,): whether the row's label is missing
     probabilities: np.ndarray  # (n, c + 1): f
@@ -115,7 +116,7 @@ class LabelledSample:
 
     @cached_property
     def _regression(self) -> np.ndarray:
-        """(c + 1, n): takes the rows' values to the coefficients of their regression on f, with a ridge of one row."""
+        """(c + 1, n): maps the rows' values to the coefficients of their regression on f, with a ridge of one row."""
         weighted = self.probabilities.T * self.parts
         ridge = np.eye(len(weighted)) / len(self.parts)
         return np.linalg.solve(weighted @ self.probabilities + ridge, weighted)
@@ -123,7 +124,7 @@ class LabelledSample:
     def _fit(
         self, truths: np.ndarray, predicted: np.ndarray, predicted_means: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the (m,) means, and (n, m) errors: what each row adds to them, by its leave-one-out residual."""
+        """Return the (m,) means, and each row's (n, m) contribution to their errors, by leave-one-out residuals."""
         weights = self.parts + (self.mean_probabilities - self.parts @ self.probabilities) @ self._regression
         differences = truths - predicted
         leverages = (self.probabilities * self._regression.T).sum(axis=1)
@@ -137,7 +138,7 @@ class LabelledSample:
         return np.maximum(means - margins, 0) * truths.any(axis=0)
 
     def _score_margins(self, errors: np.ndarray) -> np.ndarray:
-        """How far each mean may be too high, given its (n, m) errors x. Unlike z σ, this follows their skew.
+        """How far each mean may be too high, given its (n, m) errors x. Unlike z σ, this margin allows for skew.
 
         If rows like the i-th were 1 / (1 + t x_i) times as common as in the sample, the mean would be lower by t V,
         with the variance V = Σ x² / (1 + t x). The margin is t V = z² / t, at the t where that is z deviations.
@@ -157,14 +158,14 @@ class LabelledSample:
     def _unseen_margins(self, means: np.ndarray, growth: np.ndarray | float = 1) -> np.ndarray:
         """How much of each mean may be mispredicted, though no sampled row was: Clopper and Pearson's bound for 0.
 
-        The worst place for such rows is where the sample is thinnest.
+        The worst case is that the mispredicted rows lie where the sampling rate is lowest.
         """
         thinnest = (self.parts * (1 - self.sampling_probabilities)).max() / growth
         return np.asarray(means * (1 - ((1 - self.confidence) / 2) ** (thinnest / np.maximum(means, 1e-12))))
 
 
 def may_be_random(parts: np.ndarray, values: np.ndarray, means: np.ndarray) -> bool:
-    """Whether n rows with these parts may be a simple random sample, by (n, m) values from 0 to 1 with known means.
+    """Test whether n weighted rows may be a simple random sample, from (n, m) values in [0, 1] with known means.
 
     By Hoeffding's inequality, a sample's mean lies at the divergence D from the truth with a chance below exp(−n D).
     """

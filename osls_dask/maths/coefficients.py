@@ -15,10 +15,10 @@ class Coefficients(NamedTuple):
     """Linear functions of named statistics."""
 
     functions: Mapping[str, Mapping[str, float]]  # each has an intercept, and a coefficient for some statistics
-    ranges: Mapping[str, list[float]]  # of each statistic in the training. No function is trusted beyond them
+    ranges: Mapping[str, list[float]]  # each statistic's range in training; inputs are clipped to it
 
     def joined(self, other: "Coefficients") -> "Coefficients":
-        """Give the functions of both."""
+        """Merge two sets of coefficients. Where names clash, `other` wins."""
         return Coefficients({**self.functions, **other.functions}, {**self.ranges, **other.ranges})
 
     def apply(self, function: str, statistics: Statistics) -> np.ndarray:
@@ -33,5 +33,5 @@ class Coefficients(NamedTuple):
 
 @cache
 def shipped() -> Coefficients:
-    """Read the package's own."""
+    """Load the package's coefficients.json."""
     return Coefficients(**json.loads(resources.files(__package__).joinpath("coefficients.json").read_text("utf-8")))

@@ -1,7 +1,7 @@
-"""Whether shares differ between two conditions, of which each has groups for its replicates.
+"""Test whether shares differ between two conditions, each of which has several groups as replicates.
 
-The spread of the groups' estimates already holds the errors that are each group's own. So those are a floor under it,
-and only errors that do not average out are added.
+The variance between the groups already includes each group's own estimation error. So that error is only a lower bound
+on the variance, and only the errors that groups share are added.
 """
 
 from typing import NamedTuple, Self
@@ -9,10 +9,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-LEAST_REPLICATES = 2  # of each condition. One says nothing of how groups vary
-LEAST_PAIRED = 0.5  # the part of the replicates that must be under both conditions, for the rest to be left out
-ALIKE = 2.0  # standard errors by which pairs must be correlated. Mice numbered from 1 in each condition are no pairs
-ROUNDING = 1e-12  # a smaller difference or error is none
+LEAST_REPLICATES = 2  # per condition; a variance needs at least two
+LEAST_PAIRED = 0.5  # the fraction of the replicates that must occur in both conditions for a paired test
+ALIKE = 2.0  # standard errors of correlation needed for pairing, since equal names may be a coincidence
+ROUNDING = 1e-12  # smaller differences and errors count as 0
 
 
 class Replicates(NamedTuple):
@@ -20,7 +20,7 @@ class Replicates(NamedTuple):
 
     shares: np.ndarray  # (n, k)
     errors: np.ndarray  # (n, k): each estimate's own standard error
-    is_disputed: np.ndarray  # (n,): whether part of the group may be drift or may be new
+    is_disputed: np.ndarray  # (n,): whether drift and new rows could not be told apart in the group
 
     @classmethod
     def from_figures(cls, figures: np.ndarray, is_disputed: np.ndarray, confidence: float) -> Self:
@@ -30,7 +30,7 @@ class Replicates(NamedTuple):
         return cls(figures[..., 0], errors, is_disputed)
 
     def take(self, groups: list[int]) -> "Replicates":
-        """Keep the groups at these places."""
+        """Select groups by index."""
         return Replicates(self.shares[groups], self.errors[groups], self.is_disputed[groups])
 
     @property
@@ -52,21 +52,20 @@ class Replicates(NamedTuple):
 
     @property
     def precision(self) -> np.ndarray:
-        """Of the mean's log odds."""
+        """The inverse variance of the mean share's log odds."""
         variance = np.maximum(self.class_std, self.own_variance) + ROUNDING**2
-        return np.asarray(self.size * _room(self.means) ** 2 / variance)
+        return np.asarray(self.size * _max_variance(self.means) ** 2 / variance)
 
     def variance_at(self, means: np.ndarray) -> np.ndarray:
-        """Of one group, if these were the true mean shares.
+        """The variance of one group's shares, if the true mean shares were `means`.
 
-        A share's variance goes with its room to vary, so groups that fall short of the mean by chance also understate
-        its spread. Once its deviation is as large as its mean, a few groups make up most of both. To miss those
-        shrinks the deviation as much as the mean, so the variance then goes with the square of the room.
-        And a few groups may agree more closely than any of them was measured.
+        The observed variance is scaled by the ratio of p (1 − p) at `means` to p (1 − p) at the observed means. An
+        upward scaling grows to the square of that ratio as the standard deviation approaches the mean, since a few
+        large groups then dominate both. The result is at least the groups' own estimation variance.
         """
-        growth = _room(means) / _room(self.means)
-        lopsidedness = np.minimum(self.class_std / _room(self.means) ** 2, 1)
-        growth *= np.maximum(growth, 1) ** lopsidedness
+        growth = _max_variance(means) / _max_variance(self.means)
+        squared_variation = np.minimum(self.class_std / _max_variance(self.means) ** 2, 1)
+        growth *= np.maximum(growth, 1) ** squared_variation
         return np.asarray(np.maximum(growth * self.class_std, self.own_variance) + ROUNDING**2)
 
     @property
@@ -76,7 +75,7 @@ class Replicates(NamedTuple):
 
 
 class Differences(NamedTuple):
-    """Each is (k,). A p-value is under 1 − confidence just where its interval leaves out 0."""
+    """Each array is (k,). A p-value is under 1 − confidence exactly when its interval excludes 0."""
 
     difference: np.ndarray
     low: np.ndarray
@@ -85,7 +84,7 @@ class Differences(NamedTuple):
 
 
 def are_paired(baseline: Replicates, other: Replicates, n_replicates: int) -> bool:
-    """Whether to compare these groups pair by pair, and leave out the rest of all the replicates."""
+    """Whether enough of all `n_replicates` are in these pairs, and are correlated enough, for a paired test."""
     if baseline.size < max(LEAST_REPLICATES, LEAST_PAIRED * n_replicates):
         return False
     floor = baseline.own_variance + other.own_variance + ROUNDING**2
@@ -107,7 +106,8 @@ def find_differences(
     if min(baseline.size, other.size) < LEAST_REPLICATES:
         return Differences(difference, *np.full((3, len(difference)), np.nan))
     variance, freedom = _of_pairs(baseline, other) if paired else _of_two_samples(baseline, other)
-    # The source's error is common to all groups. It is linear in the shares, so it cancels as far as those are equal.
+    # The source's sampling error is common to all groups and linear in the shares, so it cancels where the two
+    # conditions have equal shares.
     changed = np.sum(difference[:n_classes] ** 2) / (np.sum(np.maximum(before, after)[:n_classes] ** 2) + ROUNDING)
     of_source = changed * np.minimum(baseline.own_variance, other.own_variance)
     # Drift that comes with one condition misleads all of its groups alike.
@@ -118,25 +118,25 @@ def find_differences(
     return Differences(difference, np.maximum(difference - margin, -1), np.minimum(difference + margin, 1), p_value)
 
 
-def _room(means: np.ndarray) -> np.ndarray:
-    """The largest variance that shares with these means can have."""
+def _max_variance(means: np.ndarray) -> np.ndarray:
+    """p (1 − p), the largest variance of a share with mean p."""
     return np.asarray(np.abs(means * (1 - means)) + ROUNDING)
 
 
 def _of_pairs(baseline: Replicates, other: Replicates) -> tuple[np.ndarray, np.ndarray]:
     """The variance of the mean change, and its degrees of freedom."""
-    class_std = (other.shares - baseline.shares).var(axis=0, ddof=1)
-    variance = np.maximum(class_std, baseline.own_variance + other.own_variance) + ROUNDING**2
+    between_variance = (other.shares - baseline.shares).var(axis=0, ddof=1)
+    variance = np.maximum(between_variance, baseline.own_variance + other.own_variance) + ROUNDING**2
     return variance / baseline.size, np.full(len(variance), baseline.size - 1)
 
 
 def _of_two_samples(baseline: Replicates, other: Replicates) -> tuple[np.ndarray, np.ndarray]:
     """Welch's variance and degrees of freedom, made more cautious where the sides differ in size.
 
-    A few groups of a skewed share often lie close together below its mean, and Welch's test alone believes them.
+    A small sample of a skewed share often clusters below its mean, and Welch's test then underestimates the variance.
     """
     sizes = np.array([[baseline.size], [other.size]])
-    # If the two means are one, it lies nearer to that of the side which is measured better.
+    # Estimate the common mean under the null hypothesis, weighting each side by its precision.
     means = np.average([baseline.means, other.means], axis=0, weights=[baseline.precision, other.precision])
     variances = np.stack([baseline.variance_at(means), other.variance_at(means)])
     of_means = variances / sizes

@@ -10,7 +10,7 @@ from scipy import special
 class Hypothesis(StrEnum):
     """What may have happened to the classes. Each hypothesis has its own estimate."""
 
-    UNCHANGED = "unchanged"  # something may be new beside them
+    UNCHANGED = "unchanged"  # the classes are unchanged; there may also be new rows
     DRIFTED = "drifted"  # the classes have drifted, and nothing is new
     DRIFTED_AND_NEW = "drifted_and_new"
 
@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def unbiased(cls, shares: np.ndarray, covariance: np.ndarray) -> "Estimate":
-        """Make one whose only error is that of sampling."""
+        """Make an estimate whose only error is sampling error."""
         deviations = np.sqrt(np.maximum(np.diag(covariance), 0))
         return cls(shares, covariance, deviations, deviations)
 
@@ -42,11 +42,11 @@ class Estimate(NamedTuple):
         return Interval(np.maximum(self.shares - z * self.below, 0), np.minimum(self.shares + z * self.above, 1))
 
     def blended(self, other: "Estimate", weight: float) -> "Estimate":
-        """Move this far towards another estimate. Their errors are not taken to cancel."""
+        """Interpolate towards another estimate by `weight`. The errors are interpolated too, as if fully correlated."""
         return Estimate(*(ours + weight * (theirs - ours) for ours, theirs in zip(self, other, strict=True)))
 
     def reaching(self, interval: Interval, confidence: float) -> "Estimate":
-        """Widen it until its interval at this confidence holds another."""
+        """Widen the deviations until the interval at this confidence contains `interval`."""
         z = normal_quantile(confidence)
         below = np.maximum(self.below, (self.shares - interval.low) / z)
         return self._replace(below=below, above=np.maximum(self.above, (interval.high - self.shares) / z))

@@ -20,7 +20,7 @@ from osls_dask.maths.neighbours.estimator import NeighbourEstimator, NeighbourFi
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sample import Sample
 
-EXPECTED_DRIFT = 3.0  # added to its logit where the user expects it: twenty times the odds
+EXPECTED_DRIFT = 3.0  # added to the drift logit under align='on': twenty times the odds
 
 
 class Estimators(NamedTuple):
@@ -38,7 +38,7 @@ class Estimators(NamedTuple):
 
 
 class TargetSummary(NamedTuple):
-    """The classifier takes any counts that a summary has kept, else the sampled rows, and else the sketch."""
+    """A target's data. The classifier uses stored counts if there are any, else the sample, else the sketch."""
 
     summary: KeySummary
     sample: Sample | None = None
@@ -47,7 +47,7 @@ class TargetSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """What the estimators find in one target. Each is run when first it is asked for."""
+    """The estimators' results for one target. Each estimator runs on first use."""
 
     estimators: Estimators
     target: TargetSummary
@@ -70,7 +70,7 @@ class Fits:
 
     @cached_property
     def unchanged(self) -> gate.Unchanged:
-        """The kernel estimator and the neighbours, as far as there are both."""
+        """The blend of the kernel and neighbours estimators, or the only one that is available."""
         if self.kernel:
             return gate.Unchanged.blend(
                 self.kernel.signs, self.neighbours.signs if self.neighbours else None, shipped()
@@ -80,7 +80,7 @@ class Fits:
 
     @cached_property
     def shifted(self) -> Shifted | None:
-        """Named batches say more of drift than this does."""
+        """The kernel fit with shifted classes. It is skipped if batches are named, as they measure drift better."""
         return fit_shifted(self.kernel.problem) if self.kernel and not self.estimators.batches.are_named else None
 
     @property
@@ -89,13 +89,13 @@ class Fits:
 
     @property
     def confusion(self) -> Confusion:
-        """The classes that the leading estimator of unchanged classes cannot tell apart."""
+        """The confusable classes, according to the kernel or the neighbours estimator, whichever has more weight."""
         if self.neighbours and self.is_led_by_neighbours:
             return self.neighbours.histograms.source.confusion
         return self.estimators.source.confusion
 
     def probabilities(self, align: str) -> gate.Probabilities:
-        """Weigh the hypotheses. The classifier runs only if the screen leaves a doubt."""
+        """Give each hypothesis's probability. The classifier runs only if the screen does not rule out drift."""
         if align == "off" or not self.estimators.source.feature_map.find(Role.KERNEL):
             return {Hypothesis.UNCHANGED: 1.0}
         logits = {"screen": -np.inf, "drift": np.inf, "local_drift": 0.0, "new": -np.inf}  # drift, with nothing new
@@ -112,7 +112,7 @@ class Fits:
         return estimate if closed_set else self._far_rows[hypothesis is not Hypothesis.UNCHANGED].under(estimate)
 
     def _with_margins(self, hypothesis: Hypothesis, closed_set: bool) -> Estimate:
-        if hypothesis is Hypothesis.UNCHANGED and closed_set:  # its margins are for new rows that hide
+        if hypothesis is Hypothesis.UNCHANGED and closed_set:  # no margins: they only allow for hidden new rows
             fits: list[Fit] = [fit for fit in (self.kernel, self.neighbours) if fit]
             each = [fit.estimates(closed_set)[hypothesis] for fit in fits]
             return each[0].blended(each[-1], self.unchanged.neighbours_weight)
@@ -120,7 +120,7 @@ class Fits:
             widened = gate.with_margins(self.unchanged.estimate, hypothesis, self._unchanged_statistics, shipped())
             return self.unchanged.estimate.blended(widened, self.unchanged.room_to_hide)
         if self.counts is None:
-            return _given_to_the_classes(self.unchanged.estimate)
+            return _without_unknown_share(self.unchanged.estimate)
         return gate.with_margins(self.counts.estimates(closed_set)[hypothesis], hypothesis, self._statistics, shipped())
 
     @cached_property
@@ -140,8 +140,8 @@ class Fits:
         return gate.statistics(self.unchanged, self.counts, self.estimators.batches, self.shifted)
 
 
-def _given_to_the_classes(estimate: Estimate) -> Estimate:
-    """With no classifier, all that is known of drifted classes is that the unknown rows may be of any of them."""
+def _without_unknown_share(estimate: Estimate) -> Estimate:
+    """Estimate drifted classes without a classifier: divide the unknown share among them, with wide errors."""
     known, unknown = estimate.shares[:-1] + 1e-9, estimate.shares[-1]
     deviations = np.append(np.hypot(estimate.above[:-1], unknown / 2), 0)
     return Estimate(np.append(known / known.sum(), 0), estimate.covariance, deviations, deviations)

@@ -1,6 +1,6 @@
 """The gate: which hypothesis to believe, and how far each one's estimate may err. docs/method.md has the equations.
 
-All its functions are linear in statistics that have no unit, and their coefficients are trained (coefficients.py).
+The gate's functions are linear in dimensionless statistics, with trained coefficients (coefficients.py).
 """
 
 from collections.abc import Mapping
@@ -18,14 +18,14 @@ from osls_dask.maths.neighbours.estimator import NeighbourSigns
 
 RULED_OUT = 0.01  # this much is taken off each probability, so that a hypothesis with less has no effect at all
 SHARPNESS = 3  # the shares weigh each hypothesis by this power of its probability
-LEEWAY = 2.5  # the screen must be so much surer to rule out local drift, which gives it less to see
+LEEWAY = 2.5  # subtracted from the screen's logit for local drift, which is harder to detect
 PLAIN = 7.2  # a screen's logit beyond which drift is ruled out, whatever the classifier would find
 BISECTIONS = 34
 LOGITS = (
     "screen",  # the classes are plainly unchanged, by the statistics that need no classifier
-    "drift",  # if not: the whole target has drifted
-    "local_drift",  # or some of the classes have, or all by a little
-    "new",  # if either: something is new as well
+    "drift",  # otherwise: the whole target has drifted
+    "local_drift",  # or only some classes have drifted, or all of them slightly
+    "new",  # given either kind of drift: there are new rows as well
 )
 
 Probabilities = dict[Hypothesis, float]  # of the hypotheses that are not ruled out
@@ -47,22 +47,26 @@ class Unchanged(NamedTuple):
 
     @classmethod
     def blend(cls, kernel: KernelSigns, neighbours: NeighbourSigns | None, coefficients: Coefficients) -> "Unchanged":
-        """Weigh the two."""
+        """Weight the neighbours estimator against the kernel estimator, by a trained logistic function."""
         if neighbours is None:
             return cls(kernel, None, 0.0)
         logit = coefficients.apply("neighbours", neighbours_statistics(kernel, neighbours))
-        return cls._vouched(kernel, neighbours, float(special.expit(logit)), kernel.estimate.shares[-1])
+        return cls._adjusted(kernel, neighbours, float(special.expit(logit)), kernel.estimate.shares[-1])
 
     @classmethod
     def of_neighbours(cls, neighbours: NeighbourSigns, class_rows: np.ndarray) -> "Unchanged":
-        """Do without the kernel estimator, as if it saw nothing."""
+        """Use the neighbours estimator alone, with zeros for the kernel estimator's statistics."""
         nothing = 0 * class_rows
         blind = KernelSigns(neighbours.estimate, ClassMisfit(nothing, nothing), nothing, class_rows)
-        return cls._vouched(blind, neighbours, 1.0, 0.0)
+        return cls._adjusted(blind, neighbours, 1.0, 0.0)
 
     @classmethod
-    def _vouched(cls, kernel: KernelSigns, neighbours: NeighbourSigns, weight: float, seen: float) -> "Unchanged":
-        """Unknown rows beyond those that the kernel has `seen` may be any class's own, so they add to its misfit."""
+    def _adjusted(cls, kernel: KernelSigns, neighbours: NeighbourSigns, weight: float, seen: float) -> "Unchanged":
+        """Adjust the kernel's class misfit and visibility for the neighbours' result.
+
+        Unknown rows beyond the share that the kernel has `seen` may be drifted rows of any class, so the square of that
+        weighted excess is added to every class's misfit.
+        """
         unseen = weight * max(neighbours.estimate.shares[-1] - seen, 0)
         misfit = kernel.misfit._replace(excess=kernel.misfit.excess + unseen**2)
         visibility = kernel.visibility + weight * (neighbours.visibility - kernel.visibility)
@@ -70,21 +74,24 @@ class Unchanged(NamedTuple):
 
     @property
     def estimate(self) -> Estimate:
-        """In the open set, and without margins."""
+        """The blended open-set estimate, without the trained margins."""
         if self.neighbours is None:
             return self.kernel.estimate
         return self.kernel.estimate.blended(self.neighbours.estimate, self.neighbours_weight)
 
     @property
     def room_to_hide(self) -> float:
-        """The part of the margins that applies. New rows within a class raise its misfit, as many rows would show."""
+        """The weight of the trained margins, from 0 to 1.
+
+        New rows hidden inside a class would raise its misfit, so the weight falls once the misfit is known to be small.
+        """
         _, misfit, visibility, _ = self.kernel
         may_be_missed = (max(misfit.excess.max() - SPILL, 0) + misfit.chance.mean()) / SPILL
         return float(np.clip(may_be_missed, max((1 - visibility.mean()) ** 2, self.neighbours_weight), 1))
 
 
 def neighbours_statistics(kernel: KernelSigns, neighbours: NeighbourSigns) -> dict[str, float]:
-    """Those that weigh the neighbours estimator against the kernel estimator."""
+    """Compute the statistics that weight the neighbours estimator against the kernel estimator."""
     ratio = _own_variance(kernel.estimate, neighbours.rows) / _own_variance(neighbours.estimate, neighbours.rows)
     return {
         "neighbours_sharpness": np.log(ratio) / 2,
@@ -94,7 +101,7 @@ def neighbours_statistics(kernel: KernelSigns, neighbours: NeighbourSigns) -> di
 
 
 def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
-    """Those that need no classifier. An array has an entry for each share, and serves the margins."""
+    """Compute the statistics that need no classifier. Arrays have one entry per share, and feed the margins."""
     (_, misfit, visibility, class_rows), neighbours, weight = unchanged
     estimate = unchanged.estimate
     known, unknown = estimate.shares[:-1], estimate.shares[-1]
@@ -102,7 +109,7 @@ def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
     of_small_classes = (known + estimate.above[:-1]) / class_rows**2
 
     def of_kernel(values: np.ndarray, usual: float) -> np.ndarray:
-        """A weakness of the kernel estimator counts as far as that estimator does."""
+        """Move a kernel statistic towards its `usual` value, by the neighbours' weight."""
         return values + weight * (usual - values)
 
     return {
@@ -129,11 +136,11 @@ def unchanged_statistics(unchanged: Unchanged) -> dict[str, np.ndarray | float]:
 def statistics(
     unchanged: Unchanged, counts: Counts, batches: Batches, shifted: Shifted | None
 ) -> dict[str, np.ndarray | float]:
-    """All those of the hypotheses and their margins."""
+    """Compute all the statistics for the hypotheses' logits and margins."""
     shares = unchanged.estimate.shares
     counted = counts.without_new[:-1]
     misfit = counted @ unchanged.kernel.misfit.excess
-    # Drift leaves part of every class unexplained by the kernel, and a new class is one lump beside one of them.
+    # Drift leaves part of every class unexplained by the kernel, whereas a new class inflates the count of just one.
     unexplained = np.maximum(counted - shares[:-1], 0) + 1e-6
     blamed = unexplained @ unchanged.kernel.misfit.excess / unexplained.sum()
     # The share that the kernel alone calls unknown, in places where the classes' own rows lie.
@@ -181,7 +188,7 @@ def without_ruled_out(raw: np.ndarray) -> np.ndarray:
 
 
 def by_hypothesis(probabilities: np.ndarray) -> Probabilities:
-    """Name (3,) probabilities."""
+    """Key the (3,) probabilities by hypothesis, dropping zeros."""
     return {one: chance for one, chance in zip(Hypothesis, probabilities.tolist(), strict=True) if chance}
 
 
@@ -203,11 +210,11 @@ def add_margin(deviations: np.ndarray, log_margins: np.ndarray) -> np.ndarray:
 
 
 class Mixture(NamedTuple):
-    """What is believed of each of n shares: under each of k hypotheses, it is normal on either side of the estimate."""
+    """The distribution of each of n shares: a mixture of k split normals, one for each hypothesis."""
 
     # Each is (n, k).
     probabilities: np.ndarray
-    weights: np.ndarray  # in the shares
+    weights: np.ndarray  # of each hypothesis in the point estimate
     centres: np.ndarray
     below: np.ndarray
     above: np.ndarray
@@ -221,11 +228,11 @@ class Mixture(NamedTuple):
 
     @property
     def shares(self) -> np.ndarray:
-        """They follow the likeliest hypothesis, smoothly."""
+        """The point estimates: a weighted mean that favours the likeliest hypothesis."""
         return np.asarray((self.weights * self.centres).sum(axis=1))
 
     def cdf(self, values: np.ndarray) -> np.ndarray:
-        """The probability that each share is at most its one of the (n,) values."""
+        """P(share_i ≤ values_i) for each of the n shares."""
         gaps = values[:, None] - self.centres
         deviations = np.where(gaps < 0, self.below, self.above) + 1e-12
         return np.asarray((self.probabilities * special.ndtr(gaps / deviations)).sum(axis=1))
@@ -238,7 +245,7 @@ class Mixture(NamedTuple):
         return np.where(low + 0.5**steps < 1, low, 1)
 
     def interval(self, confidence: float) -> Interval:
-        """The central interval, which is made to hold the shares."""
+        """The central interval, widened if needed to contain the point estimates."""
         low, high = (self.quantile(level) for level in ((1 - confidence) / 2, (1 + confidence) / 2))
         return Interval(np.minimum(low, self.shares), np.maximum(high, self.shares))
 
@@ -250,12 +257,12 @@ def share_weights(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _log(value: np.ndarray | float, floor: float) -> np.ndarray:
-    """A logarithm that does not tell values apart far below the floor."""
+    """log(max(value, 0) + floor)."""
     return np.asarray(np.log(np.maximum(value, 0) + floor))
 
 
 def _own_variance(estimate: Estimate, rows: float) -> float:
-    """The classes' variance together, less that of the target's own draw, which every estimator has."""
+    """The total variance of the class shares, less the target's multinomial variance, which all estimators share."""
     of_draw = (estimate.shares * (1 - estimate.shares) / rows)[:-1]
     variances = np.minimum(np.maximum(estimate.below, estimate.above) ** 2, 1 / 12)[:-1]
     return float(np.maximum(variances - of_draw, 0.05 * of_draw + 1e-18).sum())

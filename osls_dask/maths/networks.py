@@ -1,4 +1,4 @@
-"""Small networks of rectified layers, as plain float32 arrays, and their training by Adam."""
+"""Small ReLU networks, as plain float32 arrays, and their training by Adam."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-RATE = 0.01  # at its peak. It rises over the first steps, and then falls in a straight line to 0
-WARM_UP = 0.05  # of the steps
-DECAY = 0.1  # of the weights, for each unit of the rate. It keeps the chances smooth where there are few rows
+RATE = 0.01  # the peak learning rate. The rate rises during the warm-up, then falls linearly to 0
+WARM_UP = 0.05  # as a fraction of the steps
+DECAY = 0.1  # decoupled weight decay, which keeps the probabilities smooth where there are few rows
 MOMENTUM = 0.9
 SQUARES_MOMENTUM = 0.99
 
 
 class Exercise(NamedTuple):
-    """One step's rows."""
+    """One minibatch, and the gradient of its loss."""
 
     rows: np.ndarray  # (n, d) float32
-    errors: Callable[[np.ndarray], np.ndarray]  # from their (n, k) chances to the loss's gradient in their logits
+    errors: Callable[[np.ndarray], np.ndarray]  # maps (n, k) probabilities to the loss's gradient in the logits
 
 
 class Network(NamedTuple):
@@ -28,7 +28,7 @@ class Network(NamedTuple):
     layers: list[np.ndarray]
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
-        """From (n, d) float32 rows to (n, k)."""
+        """Map (n, d) float32 rows to (n, k) class probabilities."""
         return _softmax(activations(self.layers, rows)[-1])
 
 
@@ -45,7 +45,7 @@ def activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarr
 def train_on_labels(
     rows: np.ndarray, labels: np.ndarray, units: Sequence[int], steps: int, rng: np.random.Generator
 ) -> Network:
-    """Make one pass over (n, d) float32 rows, in so many steps. The last of the layers' `units` is the classes'."""
+    """Train for one epoch of `steps` minibatches on (n, d) float32 rows. `units[-1]` is the number of classes."""
 
     def errors(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         probabilities[np.arange(len(truth)), truth] -= 1
@@ -62,7 +62,7 @@ def train_on_labels(
 def train(
     shapes: Sequence[tuple[int, int]], exercises: Iterable[Exercise], steps: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Make float32 layers of these shapes, from as many exercises as there are steps."""
+    """Train float32 layers of these shapes by Adam. `exercises` must yield `steps` minibatches."""
     weights, gradient, momentum, squares, decays = np.zeros((5, sum(map(math.prod, shapes))), np.float32)
     layers = _as_layers(weights, shapes)
     gradients = _as_layers(gradient, shapes)
@@ -80,7 +80,7 @@ def train(
 
 
 def write_gradients(layers: Sequence[np.ndarray], exercise: Exercise, gradients: Sequence[np.ndarray]) -> None:
-    """Propagate the exercise's errors back through the layers."""
+    """Backpropagate one minibatch, writing the result into `gradients`."""
     *inputs, logits = activations(layers, exercise.rows)
     errors = exercise.errors(_softmax(logits))
     for depth in reversed(range(len(layers))):

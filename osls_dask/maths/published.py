@@ -22,7 +22,7 @@ MixCovariances = Callable[[np.ndarray], np.ndarray]  # from (c,) weights w to th
 
 
 class PublishedFit(NamedTuple):
-    """The shares, and what gave them."""
+    """The shares, with the weighting M and the ridge that produced them."""
 
     shares: np.ndarray  # (c,)
     unknown: float
@@ -56,11 +56,11 @@ def solve_published(
 
 
 def weighting_matrix(weighting: str, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """M = I for `identity`, Σ_α^(−1/2) for `whitened`, and that of least criterion for `optimal`."""
+    """M = I for `identity`, Σ_α^(−1/2) for `whitened`, and the M that minimises the criterion for `optimal`."""
     if weighting == "identity":
         return np.eye(len(means))
     if weighting == "whitened":
-        np.linalg.cholesky(covariance)  # which raises unless it has such a root
+        np.linalg.cholesky(covariance)  # raises unless the covariance is positive definite
         return matrix_power(covariance, -0.5)
     return optimal_m(means, linalg.cho_solve(linalg.cho_factor(covariance), means))[0]
 
@@ -95,7 +95,7 @@ def solve_shares(design: np.ndarray, goal: np.ndarray, closed_set: bool) -> np.n
 
 
 def sensitivity(design: np.ndarray, closed_set: bool) -> np.ndarray:
-    """(c + 1, k): how the c shares and the unknown share move with the goal, away from the bounds.
+    """The (c + 1, k) Jacobian A of the c shares and the unknown share in `goal`, away from the bounds.
 
     With the design M V, the delta method gives them the covariance A M (Σ_Q / m + Σ α_i² Σ_i / n_i) Mᵀ Aᵀ for this A.
     """
@@ -107,7 +107,7 @@ def sensitivity(design: np.ndarray, closed_set: bool) -> np.ndarray:
 
 
 def criterion(variance: float, gram: np.ndarray) -> float:
-    """Tr(M Σ_α Mᵀ) / λ_min((M V)ᵀ M V), from that trace and that (c, c) matrix. It is infinite if V loses rank."""
+    """Tr(M Σ_α Mᵀ) / λ_min((M V)ᵀ M V), where `variance` is the trace. It is infinite if V loses rank."""
     smallest = np.linalg.eigvalsh(gram)[0]
     return math.inf if smallest <= RANK_FLOOR * np.trace(gram) else max(float(variance / smallest), 0.0)
 
@@ -139,7 +139,7 @@ def bounds(delta: float, of_weighting: float, n: float, m: float) -> dict[str, f
 
 
 def invertible(gram: np.ndarray) -> np.ndarray:
-    """The (c, c) G, with just enough on its diagonal for classes that coincide."""
+    """Add just enough to the diagonal of the (c, c) G to invert it when classes coincide."""
     return gram + RANK_FLOOR * np.trace(gram) * np.eye(len(gram))
 
 

@@ -22,13 +22,13 @@ from osls_dask.options import EstimateOptions
 
 SURE = 1 - MISFIT_LEVEL  # the findings keep this confidence, whatever that of the user's intervals is
 NEGLIGIBLE = 0.02  # an unknown share, or a disagreement about one, that is left to the interval
-SAME_VARIANCE = 0.15  # by this part of itself may the variance of classes differ that have moved and no more
+SAME_VARIANCE = 0.15  # the largest relative change of within-class variance that still counts as a pure shift
 
 Estimates = dict[Hypothesis, Estimate]
 
 
 def solve(fits: Fits, options: EstimateOptions) -> Solution:
-    """The open set's robust estimate decides what is new, whatever is reported."""
+    """Mix the hypotheses. Whatever the options, the robust open-set estimate decides whether anything is new."""
     if options.published:
         return _as_published(Problem.pose(fits.estimators.source, fits.target.summary), options)
     probabilities = fits.probabilities(options.align)
@@ -48,7 +48,7 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
         if options.weighting != "robust" and Hypothesis.UNCHANGED in estimates:
             published = kernel.unbiased(projection)
             weighting_gap = kernel.gap_from_robust(published, options.closed_set)
-            # It allows for no bias, so its interval must reach the robust one.
+            # A published weighting ignores bias, so its interval is widened to contain the robust one.
             reach = estimates[Hypothesis.UNCHANGED].interval(options.confidence)
             estimates[Hypothesis.UNCHANGED] = published.reaching(reach, options.confidence)
 
@@ -132,14 +132,14 @@ def _mixture(fits: Fits, estimates: Estimates, probabilities: gate.Probabilities
 def _given_nothing_new(estimates: Estimates, probabilities: gate.Probabilities) -> gate.Probabilities:
     """Apply Bayes' rule for the closed set. What would be unknown among unchanged classes can then only be drift."""
     unchanged = probabilities.get(Hypothesis.UNCHANGED, 0.0)
-    drifted = 1 - unchanged + gate.RULED_OUT / 4  # which the open set may have ruled out
+    drifted = 1 - unchanged + gate.RULED_OUT / 4  # keeps drift possible even if the open set ruled it out
     if estimate := estimates.get(Hypothesis.UNCHANGED):
         unchanged *= special.ndtr((NEGLIGIBLE - estimate.shares[-1]) / (estimate.below[-1] + 1e-12))
     return gate.by_hypothesis(gate.without_ruled_out(np.array([unchanged, drifted, 0]) / (unchanged + drifted)))
 
 
 def _span_confusable(shares: np.ndarray, interval: Interval, confusion: Confusion) -> Interval:
-    """Of classes that cannot be told apart, the total is known, but not its division."""
+    """Give each unresolved class the interval from 0 to its set's total, since only the total is identified."""
     low, high = interval.low.copy(), interval.high.copy()
     for confusable in confusion.unresolved:
         low[confusable] = 0
@@ -177,7 +177,7 @@ def _changes(fits: Fits, mixture: gate.Mixture, is_drifted: bool) -> Changes:
     looks_new = bool(profiles) and fits.unchanged.estimate.interval(SURE).low[-1] > NEGLIGIBLE
     return Changes(
         mix_changed=has_mix_changed(problem, shares, sure) and not rescalings,
-        # In another unit, any rows look new. An offset alone may just as well be a new class.
+        # A change of scale makes any rows look new, so it is not reported as new. An offset alone may be a new class.
         something_new=bool(sure.low[-1] > 0 and not any(one.is_stretch for one in rescalings)),
         shifts=shifts,
         has_only_moved=bool(has_same_variance and shifts is not None and shifts.any()),

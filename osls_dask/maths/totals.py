@@ -1,9 +1,9 @@
 """The total share of a set of classes, and each class's part of it, with intervals.
 
 A reported margin is split into sampling error, which adds up by the covariance, and an *allowance* for bias, drift and
-disputed hypotheses, whose correlations are unknown. But what a set gains the rest lose, so its allowance is bounded
-both by its own classes' and by the rest's. Sets are the rows of boolean (n, c + 1) masks, and figures are (n, 3): a
-share and the two ends of its interval.
+disputed hypotheses, whose correlations are unknown. The shares sum to 1, so a set's allowance is bounded both by that
+of its members and by that of its complement. Sets are the rows of boolean (n, c + 1) masks. Results are (n, 3): a share
+and the two ends of its interval.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from scipy import special
 
 from osls_dask.maths.solution import Solution, Status
 
-HIDDEN_DRIFT = 0.04  # the deviation of a share of 1 that drift may move between two sets of twins
+HIDDEN_DRIFT = 0.04  # times √share: the standard deviation of what drift moves between two confusable sets
 BELOW, ABOVE = 0, 1  # the rows of an array of margins
 
 
@@ -25,8 +25,8 @@ class Totals:
     shares: np.ndarray  # (c + 1,)
     margins: np.ndarray  # (2, c + 1): as reported
     sampling: np.ndarray  # (c + 1, c + 1): the covariance, scaled to that of margins
-    allowances: np.ndarray  # (2, c + 1). What a set of twins has in common stands under its first class
-    mixups: np.ndarray  # (2, c + 1, c + 1): the part of those that is known to be owed to each other class
+    allowances: np.ndarray  # (2, c + 1). A confusable set's joint allowance is stored under its first class
+    mixups: np.ndarray  # (2, c + 1, c + 1): the part of each allowance due to confusion with each other class
     confusable: list[list[int]]  # classes that can hardly be told apart, or not at all
 
     @classmethod
@@ -41,14 +41,14 @@ class Totals:
         mixups = no_mixups if solution.mixups is None else reach * solution.mixups
         mixed_up = mixups.sum(axis=2)
         allowances = _beyond(margins, np.diag(sampling))
-        # An interval that is cut off at 0 or 1 hides its allowance on that side, so the other side's stands in.
+        # An interval that is clipped at 0 or 1 hides its allowance on that side, so use the other side's allowance.
         mirrored = np.maximum(allowances - mixed_up, 0)[::-1] + mixed_up
         allowances = np.where([low <= 0, high >= 1], np.clip(mirrored, allowances, margins + mixed_up), allowances)
         allowances = _join_confusable(allowances, mixed_up, solution, reach)
         return cls(shares, margins, sampling, allowances, mixups, solution.evidence.confusion.similar)
 
     def of_sets(self, sets: np.ndarray) -> np.ndarray:
-        """Give each set's total. Twins that it divides may be all inside it or all outside."""
+        """Give each set's total. If a set splits confusable classes, their whole share may lie on either side."""
         least = sets.copy()
         most = sets.copy()
         for members in self.confusable:
@@ -82,11 +82,11 @@ class Totals:
         return np.column_stack([part, np.minimum(low, part), np.maximum(high, part)])
 
     def _margin(self, sets: np.ndarray, side: int) -> np.ndarray:
-        """Of sets that divide no twins."""
+        """The margin on one side, for sets that split no confusable classes."""
         sampling = np.sqrt(np.maximum(np.sum((sets @ self.sampling) * sets, axis=1), 0))
         inside = self._allowances_in(sets, side)
         outside = self._allowances_in(~sets, 1 - side)
-        # Many classes err together only by trading with the unknown or with one other class.
+        # Errors of many classes are correlated only through the unknown share or through one class outside the set.
         likely = np.sqrt(np.sum(inside**2, axis=1) + outside[:, -1] ** 2 + outside[:, :-1].max(axis=1) ** 2)
         margin = np.hypot(sampling, np.min([inside.sum(axis=1), outside.sum(axis=1), likely], axis=0))
         if side == ABOVE:
@@ -99,15 +99,20 @@ class Totals:
         return np.asarray(np.hypot(margin, invented))
 
     def _allowances_in(self, sets: np.ndarray, side: int) -> np.ndarray:
-        """(n, c + 1): each member's, less what stays within its set."""
+        """(n, c + 1): each member's allowance, less the part due to confusion within its set."""
         return np.asarray(sets * np.maximum(self.allowances[side] - sets @ self.mixups[side], 0))
 
 
 def _join_confusable(allowances: np.ndarray, mixed_up: np.ndarray, solution: Solution, reach: float) -> np.ndarray:
-    """The margins of twins are about their division. Their total errs as far as another heading can gain or lose."""
+    """Replace the allowances of confusable classes by an allowance for their total.
+
+    Their own margins describe how the total is divided. The total can err only by as much as another class or the
+    unknown share can gain or lose.
+    """
     shares = solution.shares
     confusable = solution.evidence.confusion.similar
-    # The classifier estimator gives them any class's upper ends. Its mixups say what those owe to the division.
+    # The classifier estimator may give confusable classes ordinary upper ends. Its mixups then say how much of each
+    # margin is due to the division.
     high = solution.interval_apart.high
     kept_apart = [each for each in confusable if solution.mixups is not None and high[each].min() <= shares[each].sum()]
     spanned = [each for each in confusable if each not in kept_apart]
@@ -118,12 +123,12 @@ def _join_confusable(allowances: np.ndarray, mixed_up: np.ndarray, solution: Sol
         own[BELOW, members] = own[ABOVE, members]
     largest = own[:, :-1].max()
     to_unknown, from_unknown = own[::-1, -1]
-    # What drift moves between two sets of twins shows in no margin.
+    # No margin covers the share that drift moves between two confusable sets.
     is_hidden = len(confusable) > 1 and solution.status in (Status.MOVED, Status.CHANGED)
     for members in spanned:
         hidden = is_hidden * reach * HIDDEN_DRIFT * np.sqrt(shares[members].sum())
         own[:, members[0]] = np.hypot([to_unknown, from_unknown], np.hypot(largest, hidden))
-    for members in kept_apart:  # their lower ends are 0, which hides what another hypothesis would take from them
+    for members in kept_apart:  # their lower ends are 0, which hides how much their total could fall
         at_stake = np.hypot(largest, solution.evidence.drift_or_new * to_unknown)
         own[BELOW, members[0]] += max(at_stake - own[BELOW, members].sum(), 0)
     return np.asarray(own + mixed_up)
@@ -138,7 +143,7 @@ def _least_part(
 ) -> np.ndarray:
     """The lower end of a / (a + b): the odds t at which a − t b is just within its margin of 0.
 
-    Their allowances are taken to be wholly rows that go from one to the other.
+    The allowances of a and b are treated as perfectly anticorrelated: rows that one loses, the other gains.
     """
     a, a_low, _ = ours.T
     b, _, b_high = theirs.T

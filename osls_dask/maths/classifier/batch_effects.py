@@ -1,4 +1,4 @@
-"""A row is its class's usual row, plus a shift of its batch, plus a shift of its class within that batch."""
+"""Batch effects: a row of class k in batch b is x = μ_k + s_b + t_kb + e. Estimate the covariances of s and t."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from osls_dask.maths.summaries.k_means import cluster_means, renumbered
 
-# Each pair is for the batch's shift and for the class's. These two are parts of the covariance within a class.
+# Each pair is for (s, t). UNMEASURED and FLOORS are multiples of the within-class covariance.
 UNMEASURED = (0.7, 0.15)  # the covariances of the shifts, if the source has no batches
-FLOORS = (0.05, 0.02)  # added to measured ones, since a few batches show few of the ways in which one can move
-TO_DIAGONAL = (0.4, 0.3)  # and so far are measured ones drawn towards their diagonals
+FLOORS = (0.05, 0.02)  # added to measured covariances, since a few batches span few directions
+TO_DIAGONAL = (0.4, 0.3)  # the shrinkage of measured covariances towards their diagonals
 
 
 class Shifts(NamedTuple):
@@ -20,7 +20,7 @@ class Shifts(NamedTuple):
 
 
 class BatchEffects(NamedTuple):
-    """The (p, p) covariances of the two shifts."""
+    """The (p, p) covariances of the batch's shift s, and of a class's shift t within a batch."""
 
     of_batch: np.ndarray
     of_class: np.ndarray

@@ -1,7 +1,8 @@
-"""What the classifier learns from, and in which coordinates: an asinh transform of each input, and then a rotation.
+"""The classifier's training points, and their coordinates: an asinh of each input, then principal components.
 
-Where a column's noise grows with its value, as an amplitude's does, the transform is close to a logarithm. A batch's
-gain then becomes a shift, which the classifier can take out.
+A model holds no source rows, so the points are the cluster centres of its sketch. Where a column's noise grows with its
+value, as an amplitude's does, the asinh is close to a logarithm. A batch's gain then becomes a shift, which the
+classifier can take out.
 """
 
 from collections.abc import Sequence
@@ -16,10 +17,10 @@ from osls_dask.maths.summaries.sketch import NO_BATCH, SourceSketch
 POINTS_FROM_QUANTILES = 256  # of a class that has no sketch
 
 PLAIN_KNEE = 2.0  # in standard deviations about the median. Beyond a knee, a value grows as its logarithm
-SKEWED_KNEES = (2, 1, 0.5, 0.25)  # the same, from either end of a column
+SKEWED_KNEES = (2, 1, 0.5, 0.25)  # knees to try for a skewed column, measured from either end of its range
 END = 0.01  # the quantile that stands for an end
-LEAST_GAIN = 0.02  # in log-likelihood a row, for a skewed transform to be preferred
-LEAST_VARIANCE = 0.01  # within a class, as a part of the column's. A column that names the class has none
+LEAST_GAIN = 0.02  # in log-likelihood per row, for a skewed transform to be preferred
+LEAST_VARIANCE = 0.01  # a floor on the within-class variance, as a fraction of the column's variance
 MOST_DIMENSIONS = 96
 POWER_STEPS = 3  # of the subspace iteration that finds the principal components
 
@@ -35,7 +36,7 @@ class Points(NamedTuple):
 
 
 def source_points(sketch: SourceSketch | None, classes: Sequence[KeySummary]) -> Points | None:
-    """Take the best points that a model has of each class. A class of under five rows has none."""
+    """Collect each class's training points from its sketch, or else its quantiles. A class under five rows has none."""
     parts = [part for number, summary in enumerate(classes) if (part := _class_points(sketch, number, summary))]
     return Points(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
@@ -90,7 +91,7 @@ class Coordinates(NamedTuple):
 
 
 def fit_coordinates(points: np.ndarray, cells: np.ndarray, is_measure: np.ndarray) -> Coordinates:
-    """Fit them to (K, d) points. The (K,) cells number each class within each batch."""
+    """Fit the coordinates to (K, d) points. The (K,) `cells` number the (class, batch) pairs."""
     asinh = _fit_asinh(points, cells, is_measure)
     transformed = asinh.apply(points)
     centre = transformed.mean(axis=0)
@@ -98,7 +99,7 @@ def fit_coordinates(points: np.ndarray, cells: np.ndarray, is_measure: np.ndarra
 
 
 def _fit_asinh(points: np.ndarray, cells: np.ndarray, is_measure: np.ndarray) -> Asinh:
-    """Choose for each measure the transform under which the cells are most nearly normal."""
+    """Choose for each numeric input the transform under which the cells are most nearly normal."""
 
     def log_likelihood(choice: Asinh) -> np.ndarray:
         values = choice.apply(points)

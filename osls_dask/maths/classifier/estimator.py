@@ -18,11 +18,11 @@ from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sample import Sample, counting_covariance, effective_rows
 from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch, SourceSketch
 
-CLASSIFIED_ROWS = 8192  # of a target. The error from drift is far larger than that of so many rows
+CLASSIFIED_ROWS = 8192  # the most target rows that are classified; drift causes far more error than this sampling
 SHARPNESS = 3  # the power to which probabilities are raised before they are summed, since jitter has blurred them
-NOVELTY_SHARPNESS = 4  # the same for the odds of being new
+NOVELTY_SHARPNESS = 4  # likewise, the power applied to the odds of being new
 NOVELTY_LEVEL = 0.9  # the quantile of the novelty scores that the gate is shown
-TAME = 10  # standardised units, at which a value is cut off in a class's mean
+TAME = 10  # standardised values are clipped to ± this before a class's mean is taken
 
 
 class ScoredRows(NamedTuple):
@@ -36,7 +36,7 @@ class ScoredRows(NamedTuple):
         return coefficients.apply("novelty", self.signals)
 
     def responsibilities(self, coefficients: Coefficients) -> tuple[np.ndarray, np.ndarray]:
-        """Give what each row counts for, (n, c + 1): if nothing is new, and if something is."""
+        """Give each row's (n, c + 1) responsibilities twice: if nothing is new, and if something is."""
         sharp = self.probabilities.astype(float) ** SHARPNESS
         sharp /= sharp.sum(axis=1, keepdims=True)
         is_new = special.expit(NOVELTY_SHARPNESS * self.novelty(coefficients))[:, None]
@@ -44,19 +44,19 @@ class ScoredRows(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Means over a target's rows. They are all that an estimate needs of the rows, and they merge."""
+    """Means over a target's rows. An estimate needs nothing else from the rows, and Counts can be merged."""
 
-    rows: float  # the equal rows that they rest on
+    rows: float  # the effective sample size
     without_new: np.ndarray  # (c + 1,): the shares if nothing is new
-    with_new: np.ndarray  # (c + 1,): the shares if something is
+    with_new: np.ndarray  # (c + 1,): the shares if something is new
     doubts: np.ndarray  # (c,): p (1 − p), for each class's probability p
     novelty_doubts: np.ndarray  # (c,): the same for the probability of being new, among each class's rows
     high_novelty: float  # an upper quantile of the scores
     centres: np.ndarray  # (c, d): the mean of each class's standardised rows; 0 if they are too few to be kept
-    variances: np.ndarray  # (c,): their mean squared distance from it; likewise
+    variances: np.ndarray  # (c,): the rows' mean squared distance from that mean; also 0 if they are too few
 
     def estimates(self, closed_set: bool) -> dict[Hypothesis, Estimate]:
-        """Give the shares, with the error of counting alone."""
+        """Give the shares, with multinomial sampling error only."""
 
         def counted(shares: np.ndarray) -> Estimate:
             covariance = counting_covariance(shares, shares / self.rows, 1 / self.rows)
@@ -66,7 +66,7 @@ class Counts(NamedTuple):
         return estimates if closed_set else estimates | {Hypothesis.DRIFTED_AND_NEW: counted(self.with_new)}
 
     def mixed(self, other: "Counts", other_part: float) -> "Counts":
-        """Of both sets of rows, of which the other makes up this part. Each set keeps its own alignment."""
+        """Merge with `other`, whose rows are the fraction `other_part` of the whole. Neither set is realigned."""
         means: dict[str, Any] = {
             name: ours + other_part * (getattr(other, name) - ours) for name, ours in self._asdict().items()
         }
@@ -82,7 +82,7 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ClassifierEstimator:
-    """It is trained when first a target needs it, which plainly unchanged classes never do."""
+    """The estimator for drifted classes. Its classifier is trained on first use, which unchanged targets avoid."""
 
     sketch: SourceSketch | None
     classes: Sequence[KeySummary]
@@ -99,7 +99,7 @@ class ClassifierEstimator:
         return points and train_classifier(points, self.is_measure, self.has_batches)
 
     def fit(self, target: Sample | Sketch) -> Counts | None:
-        """Count a target's sampled rows, or else rows that are made up around its sketch's centres."""
+        """Count a target's sampled rows, or else synthetic rows drawn around its sketch's centres."""
         if self.classifier is None:
             return None
         sample = (target if isinstance(target, Sample) else _around_centres(target)).thinned(CLASSIFIED_ROWS)
@@ -116,13 +116,13 @@ class ClassifierEstimator:
 
     @cached_property
     def source_counts(self) -> Counts | None:
-        """The counts of the source itself. Where classes overlap, their counted rows are not quite their own."""
+        """The counts of the source itself: a baseline that includes the misclassification of overlapping classes."""
         points = source_points(self.sketch, self.classes)
         return points and self.fit(Sketch(points.centres, points.scatter, points.rows, points.rows))
 
     @cached_property
     def confusions(self) -> np.ndarray:
-        """(c, c): the part of each class's doubt that lies between it and each other class."""
+        """(c, c): how each class's doubt, p (1 − p), divides among the other classes."""
         assert self.classifier
         probabilities = self.classifier.reference.probabilities
         doubts = np.zeros((len(self.classes), len(self.classes)))
@@ -132,12 +132,12 @@ class ClassifierEstimator:
 
 
 def count(scored: ScoredRows, rows: np.ndarray, worth: float, coefficients: Coefficients) -> Counts:
-    """Add up the scores of (n, d) standardised rows, which are `worth` so many independent ones."""
+    """Average the scores of (n, d) standardised rows, whose effective sample size is `worth`."""
     without_new, with_new = scored.responsibilities(coefficients)
     novelty = scored.novelty(coefficients)
     newness = special.expit(novelty)
     members = np.eye(with_new.shape[1])[with_new.argmax(axis=1), :-1]
-    members *= members.sum(axis=0) >= LEAST_ROWS  # no file may give a row away
+    members *= members.sum(axis=0) >= LEAST_ROWS  # a saved mean of very few rows would disclose them
     members /= np.maximum(members.sum(axis=0), 1)
     tame = np.clip(rows, -TAME, TAME)
     centres = members.T @ tame
@@ -154,7 +154,7 @@ def count(scored: ScoredRows, rows: np.ndarray, worth: float, coefficients: Coef
 
 
 def _around_centres(sketch: Sketch) -> Sample:
-    """Make about as many rows as the sketch was made of."""
+    """Draw synthetic rows around a sketch's centres, about as many as the sketch was built from."""
     rng = np.random.default_rng(0)
     each = max(min(int(sketch.sampled.sum()), CLASSIFIED_ROWS) // len(sketch.centres), 1)
     owners = np.repeat(np.arange(len(sketch.centres)), each)

@@ -13,24 +13,25 @@ from osls_dask.maths.summaries.k_means import cluster_means, k_means, nearest_ce
 HIDDEN_LAYERS = (64, 32)
 STEPS = 350
 STEP_ROWS = 256
-# Training rows are jittered by these parts of the covariances: of a class's shift, and of the columns within a class.
+# Training rows get normal noise with these multiples of two covariances: that of a class's shift, and the diagonal of
+# the within-class covariance.
 CLASS_JITTER = 0.5
 COLUMN_JITTER = 0.05
-# And by these parts of a batch's shift: all that the first network must bear, and what alignment leaves for the second.
+# They also get these multiples of the batch shift's covariance: more for the raw network than for the aligned one.
 RAW_JITTER = 0.5
 ALIGNED_JITTER = 0.09
-PROTOTYPES = 300  # of all the classes,
-LEAST_PROTOTYPES = 8  # but a class may have this many
+PROTOTYPES = 300  # in total, divided evenly among the classes
+LEAST_PROTOTYPES = 8  # the least allowance for one class, however many classes there are
 WIDEST_SCATTER = 0.95  # the quantile at which scatter is cut off, since one wild value can make a cluster's vast
-RIDGE = 0.02  # of a metric, as a part of the mean variance
-NOISE_ROWS = 4096  # are drawn once, and then picked from
-REFERENCE_ROWS = 3000  # stand-ins, which show how the source's own rows fare
-SEARCH_ROWS = 1000  # of a target, are enough to find its shift
+RIDGE = 0.02  # added before whitening, as a fraction of the mean variance
+NOISE_ROWS = 4096  # the size of a pool of noise vectors, which is drawn once and then resampled
+REFERENCE_ROWS = 3000  # synthetic source rows, which give the reference distances and probabilities
+SEARCH_ROWS = 1000  # the target rows that are used to find its shift
 SEARCH_STEPS = 4
 SEARCH_PENALTIES = (-0.01, 0, 0.02)  # on the mean log distance: for no shift, and for the two searches' shifts
-ALIGNED_WEIGHT = 4  # the most that the second network gains over the first, where the shift helps
+ALIGNED_WEIGHT = 4  # the aligned network's weight is 1 plus up to this much, where the shift helps
 PRIOR_POWER = 0.25  # how far the probabilities follow the target's mix. Full EM would multiply the errors of drift
-WHITE = 1  # the index of that metric
+WHITE = 1  # the index of the whitened metric in `Prototypes.metrics`
 
 
 class Clusters(NamedTuple):
@@ -43,22 +44,22 @@ class Clusters(NamedTuple):
     offsets: np.ndarray  # (NOISE_ROWS, p): noise of the shape that clusters have, with a mean square length of 1
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Make stand-ins for the source's rows, and give their classes."""
+        """Draw synthetic source rows, and give their classes."""
         chosen = rng.choice(len(self.probabilities), count, p=self.probabilities)
         offsets = self.radii[chosen, None] * self.offsets[rng.integers(NOISE_ROWS, size=count)]
         return (self.centres[chosen] + offsets).astype(np.float32), self.classes[chosen]
 
 
 class Prototypes(NamedTuple):
-    """Typical points of each class, and three metrics: plain, white, and along the discriminants."""
+    """Typical points of each class, and three metrics: Euclidean, whitened, and along the discriminants."""
 
     points: np.ndarray  # (P, p), in the order of the classes
-    starts: np.ndarray  # (c',): the index of each class's first
+    starts: np.ndarray  # (c',): the index of each class's first prototype
     metrics: list[np.ndarray]  # each is (p, any)
-    floors: np.ndarray  # (3,): added to a distance, so that equal rows have a logarithm
+    floors: np.ndarray  # (3,): added to a distance, so that its logarithm is finite
 
     def log_distances(self, rows: np.ndarray, metric: int, outside: np.ndarray | float = 0) -> np.ndarray:
-        """Measure from (n, p) rows to each class's nearest prototype, (n, c'). `outside` adds to the plain squares."""
+        """The (n, c') log distances to each class's nearest prototype. `outside` adds to squared Euclidean ones."""
         matrix = self.metrics[metric]
         squares = np.minimum.reduceat(squared_distances(rows @ matrix, self.points @ matrix), self.starts, axis=1)
         if metric == 0:
@@ -67,10 +68,10 @@ class Prototypes(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """How stand-ins of the source fare."""
+    """The distances and probabilities of synthetic source rows, with which a target's are compared."""
 
     distances: np.ndarray  # (c', 3): the median log distance of each class's rows, in each metric
-    units: np.ndarray  # (3,): how far the 90% quantile lies beyond that
+    units: np.ndarray  # (3,): how far the 90% quantile lies beyond the median
     probabilities: np.ndarray  # (n, c')
     rows: np.ndarray  # (n, p)
 
@@ -81,12 +82,12 @@ class Classified(NamedTuple):
     rows: np.ndarray  # (n, p), with the target's shift taken out
     outside: np.ndarray  # (n,): their squared distances from the span of the coordinates
     probabilities: np.ndarray  # (n, c')
-    gain: float  # by how much the shift brings them nearer to the prototypes, in the reference's unit
+    gain: float  # the fall in mean log distance to the prototypes due to the shift, in `Reference.units`
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """Two networks, of which the second sees rows with their batch's shift taken out; and prototypes."""
+    """A network for raw rows, a network for rows with their batch's shift taken out, and the classes' prototypes."""
 
     coordinates: Coordinates
     known: np.ndarray  # (c',): the model's numbers for the classes that have points
@@ -126,7 +127,7 @@ class Classifier:
         return shifts[penalised.argmin()], float((penalised[0] - penalised.min()) / self.reference.units[WHITE])
 
     def _search(self, rows: np.ndarray, shift: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """Classify, and move the classes' means onto their rows. Odd rows, which may be new, count for less."""
+        """Alternately classify the rows and re-estimate the shift. Atypical rows, which may be new, get less weight."""
         for _ in range(SEARCH_STEPS):
             votes = probabilities.argmax(axis=1)
             distances = self.prototypes.log_distances(rows - shift, WHITE) - self.reference.distances[:, WHITE]
@@ -135,19 +136,19 @@ class Classifier:
             weights = np.eye(len(self.means))[votes] * trust[:, None]
             sizes = weights.sum(axis=0)
             gaps = weights.T @ rows / np.maximum(sizes, 1e-3)[:, None] - self.means
-            presence = sizes / (sizes + 0.03 * len(rows) + 1)  # a small class places a batch as well as a large one
+            presence = sizes / (sizes + 0.03 * len(rows) + 1)  # saturates, so that large classes do not dominate
             shift = self._likeliest_shift(presence @ gaps / presence.sum(), presence.sum())
             probabilities = self.aligned_network.probabilities(rows - shift)
         return shift
 
     def _likeliest_shift(self, gap: np.ndarray, n_classes: float) -> np.ndarray:
-        """The posterior mean of a batch's shift, given the mean gap of so many classes."""
+        """The posterior mean of a batch's shift, B (B + T / n_classes)⁻¹ gap, for the batch effects B and T."""
         of_batch, of_class = self.effects
         return np.asarray(of_batch @ np.linalg.solve(of_batch + of_class / n_classes, gap), np.float32)
 
 
 def train_classifier(points: Points, is_measure: np.ndarray, has_batches: bool) -> Classifier:
-    """Learn from a source's points. No batch shifts the (d,) inputs that are no measures, such as levels."""
+    """Train on a source's points. Inputs where the (d,) `is_measure` is false, such as levels, are never shifted."""
     rng = np.random.default_rng(0)
     known, classes = np.unique(points.classes, return_inverse=True)
     batches = np.unique(points.batches, return_inverse=True)[1]
@@ -164,7 +165,7 @@ def train_classifier(points: Points, is_measure: np.ndarray, has_batches: bool) 
     prototype_points = cluster_means(centres, members)
     between = _covariance(centres - means[classes], probabilities)
     scatter, usual_outside = _scatter_in(coordinates, points, np.trace(between), outside, probabilities)
-    # A sketch does not say what shape its clusters have. They are taken to lie as the centres do about their prototype.
+    # A sketch does not store its clusters' shapes, so use the covariance of the centres about their prototypes.
     local = _covariance(centres - prototype_points[members], probabilities)
     shape = local + 0.05 * (probabilities @ scatter) * between / np.trace(between)
     shape /= np.trace(shape)
@@ -208,7 +209,8 @@ def _scatter_in(
 ) -> tuple[np.ndarray, float]:
     """Each cluster's scatter within the coordinates' span, and a row's mean squared distance from that span.
 
-    The span holds more of the scatter than a random one would, and less than it holds of the centres' `variance`.
+    The fraction of the scatter inside the span is taken as the geometric mean of p / d, which a random subspace would
+    hold, and the fraction of the centres' variance that the span holds.
     """
     scatter = points.scatter * (coordinates.asinh.slopes(points.centres) ** 2).mean(axis=1)
     scatter = np.minimum(scatter, np.quantile(scatter, WIDEST_SCATTER)) * (1 + 1 / np.maximum(points.rows - 1, 4))
@@ -237,16 +239,16 @@ def _train_network(clusters: Clusters, jitter: np.ndarray, rng: np.random.Genera
 
 
 def _discriminants(means: np.ndarray, prototypes: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Fisher's directions. With under four classes, the prototypes' main directions make up three."""
+    """Fisher's discriminant directions. With under four classes, the prototypes' main axes fill them up to three."""
     white = whitener(covariance)
-    class_std = np.vstack([means - means.mean(axis=0), 0.01 * (prototypes - means.mean(axis=0))])
-    return np.asarray(white @ np.linalg.svd(class_std @ white, full_matrices=False)[2][: max(len(means) - 1, 3)].T)
+    offsets = np.vstack([means - means.mean(axis=0), 0.01 * (prototypes - means.mean(axis=0))])
+    return np.asarray(white @ np.linalg.svd(offsets @ white, full_matrices=False)[2][: max(len(means) - 1, 3)].T)
 
 
 def _calibrate(
     prototypes: Prototypes, clusters: Clusters, network: Network, outside: float, rng: np.random.Generator
 ) -> tuple[Prototypes, Reference]:
-    """Measure how far stand-ins lie from their own classes' prototypes."""
+    """Measure how far synthetic source rows lie from their own classes' prototypes."""
     n_classes = len(prototypes.starts)
     rows, classes = clusters.draw(max(REFERENCE_ROWS, 20 * n_classes), rng)
     least = prototypes._replace(floors=np.full(3, 1e-9))

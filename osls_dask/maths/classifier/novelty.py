@@ -1,7 +1,7 @@
-"""A row's signals of being new. None has a unit, so one trained function turns them into a score for any source.
+"""Each row's signals of being new. They are dimensionless, so one trained novelty score serves any source.
 
-Each signal comes three ways: the row's own, the mean over its neighbourhood, and the lower quartile of the target.
-A new class is a neighbourhood that is odder than the rest of its target, however far that has drifted.
+Each signal comes three ways: the row's own, the mean over its neighbourhood, and the lower quartile of the target. A
+new class then shows as a neighbourhood that is more atypical than the rest of the target, even under drift.
 """
 
 import numpy as np
@@ -11,15 +11,15 @@ from osls_dask.maths.classifier.model import WHITE, Classified, Classifier, whit
 from osls_dask.maths.summaries.k_means import squared_distances
 
 ANCHORS = 1000  # the first rows, among which neighbours are sought
-NEIGHBOURS = (4, 26)  # the least and the most; in between, one for 50 rows
+NEIGHBOURS = (4, 26)  # the least and the most neighbours; in between, one for every 50 rows
 SMOOTHING_STEPS = 3  # further means over the neighbours, which widen a neighbourhood along the data
-CORE = 0.15  # the part of a class's rows that are least odd in this target
-BULK = 0.25
-DISCRIMINANT = 2  # the index of that metric
+CORE = 0.15  # a class's core is this fraction of its target rows, those nearest to its prototypes
+BULK = 0.25  # the quantile of the target that the `bulk_` signals give
+DISCRIMINANT = 2  # the index of the discriminant metric in `Prototypes.metrics`
 
 
 def novelty_signals(classifier: Classifier, classified: Classified) -> dict[str, np.ndarray | float]:
-    """Compute them for each of a target's rows."""
+    """Compute the novelty signals of each of a target's rows, by name."""
     rows, outside, probabilities, gain = classified
     reference = classifier.reference
     every = np.arange(len(rows))
@@ -85,9 +85,10 @@ def _averaging(neighbours: np.ndarray) -> sparse.csr_array:
 def _against_cores(
     classifier: Classifier, rows: np.ndarray, votes: np.ndarray, oddness: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How much odder each row is than its class's core, and how far that core has moved from the class.
+    """Measure how much more atypical each row is than its class's core, and how far the core is from the class mean.
 
-    A new class that hides behind a known one is odder than the core. One that takes an absent class's place is far.
+    The first measure reveals a new class beside a known one. The second reveals a new class that is classified as an
+    absent one.
     """
     white = whitener(classifier.effects.of_class)
     beyond, moves = np.zeros((2, len(rows)))

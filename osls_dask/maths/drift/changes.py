@@ -1,4 +1,4 @@
-"""What has changed since the source: the mix, what there is, or the features themselves."""
+"""What has changed since the source: the class mix, new rows, shifted classes, or the columns themselves."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,10 +10,10 @@ from osls_dask.maths.estimate import Interval
 from osls_dask.maths.kernel.estimator import KernelSigns
 from osls_dask.maths.kernel.problem import Problem
 
-LEAST_UNKNOWN = 0.25  # another unit leaves at least this much of the target looking unknown
-MOST_QUIET = 0.05  # and no more than this much of it in classes that are unchanged
-LEAST_MIX_CHANGE = 0.01  # of the known rows, moved to another class
-# A shift is reported from this many spreads, and this many rough standard errors.
+LEAST_UNKNOWN = 0.25  # a change of unit makes at least this share of the target look unknown
+MOST_QUIET = 0.05  # a change of unit leaves at most this share in classes that look unchanged
+LEAST_MIX_CHANGE = 0.01  # the fraction of the known rows that must have moved to another class
+# A shift is reported if it exceeds both this many within-class standard deviations and this many standard errors.
 LEAST_SHIFT = 0.15
 SHIFT_ERRORS = 4.0
 
@@ -23,11 +23,11 @@ class Changes(NamedTuple):
 
     mix_changed: bool
     something_new: bool
-    shifts: np.ndarray | None = None  # (c, d), in spreads, and 0 where too small to tell; None without drift
-    has_only_moved: bool = False  # whether they kept their spread
+    shifts: np.ndarray | None = None  # (c, d), in units of class_std; 0 if too small to tell; None without drift
+    has_only_moved: bool = False  # whether the classes shifted and kept their variance
     rescalings: Sequence[Rescaling] = ()
     odd_columns: Sequence[OddColumn] = ()
-    label_codes: Sequence[int] = ()  # these two are sought only if much looks new
+    label_codes: Sequence[int] = ()  # label_codes and lone_misfits are sought only if much looks new
     lone_misfits: Sequence[int] = ()
 
 
@@ -40,7 +40,7 @@ def has_mix_changed(problem: Problem, shares: np.ndarray, sure: Interval) -> boo
 
 
 def clear_shifts(problem: Problem, shifts: np.ndarray, shares: np.ndarray, rows: float, sure: Interval) -> np.ndarray:
-    """Keep those of the (c, d) shifts that are clearly not 0, of the classes that are surely present."""
+    """Zero the (c, d) shifts that are small or not significant, and those of classes that may be absent."""
     errors = np.sqrt(1 / np.maximum(shares[:-1] * rows, 1) + 1 / problem.source.class_rows)
     least = np.where(sure.low[:-1] > 0, np.maximum(LEAST_SHIFT, SHIFT_ERRORS * errors), np.inf)
     return shifts * (np.abs(shifts) > least[:, None])
@@ -58,5 +58,5 @@ def find_rescaled_columns(problem: Problem, kernel: KernelSigns, unknown: float)
     profiles = [profile[can_move] for profile in source.distinct_profiles]
     found = find_rescalings(profiles, problem.target.profile[can_move], unaligned)
     found = [one._replace(column=int(can_move[one.column])) for one in found]
-    # An offset that has been allowed for is a movement.
+    # An offset that the alignment has already absorbed is drift, and no change of unit.
     return [one for one in found if one.is_stretch or unknown > LEAST_UNKNOWN]

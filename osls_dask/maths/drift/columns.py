@@ -1,4 +1,8 @@
-"""Columns that can make known rows look new: broken ones, ones in another unit, and ones that misfit alone."""
+"""Find columns that can make known rows look new, by comparing quantiles.
+
+A column may be stuck at one value, be in another unit, encode the label, or be the only one that fits no mixture of the
+classes. A *profile* is a column's 32 quantiles, and a *heap* is a point mass: many rows with one value.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from operator import itemgetter
@@ -9,30 +13,30 @@ from scipy import optimize
 
 from osls_dask.maths.summaries.profiles import LEVELS, mixed_profile
 
-LEAST_HEAP = 0.2  # of the target's rows. A profile's 32 points cannot tell a much smaller heap from a common value
-RARE = 0.25  # a heap is odd if no class has this part as many rows at its value
-USUAL_CONSTANT = 0.9  # a whole column at one value is odd unless some class has this part of its rows there
-FAR = 0.5  # of the classes' range. A value so far outside it is odd in however few rows a profile can show
+LEAST_HEAP = 0.2  # the least fraction of the target in a heap; 32 quantiles cannot resolve much smaller ones
+RARE = 0.25  # a heap is odd if no class has more than this multiple of its fraction at that value
+USUAL_CONSTANT = 0.9  # a constant column is odd unless some class has over this fraction of its rows at that value
+FAR = 0.5  # a quantile this far outside the classes' range, as a fraction of that range, is odd even with no heap
 ROUNDING = 1e-6  # of standardised float32 values
 
 STRETCH, SLIDE = 1.6, 3.0  # the least factor, and offset in the column's deviations, that count as another unit
 MATCH, MISMATCH = 0.02, 0.04  # root mean square gaps between two distribution functions
-PLAIN_STRETCH = 8.0  # a factor that counts whatever the match, since unknown rows may spoil that
-OTHERS = 1 / 8  # of the columns, which may differ by chance beside those in another unit
-MOSTLY = 0.75
-MOST_COLUMNS = 16  # that are examined
-# The factors that are tried for a squeezed column, as powers of ten: a coarse search, and a fine one about its best.
+PLAIN_STRETCH = 8.0  # a factor this large counts even if the match is poor, as unknown rows may spoil the match
+OTHERS = 1 / 8  # the fraction of the columns that may differ by chance, besides the rescaled ones
+MOSTLY = 0.75  # the fraction of the examined columns that must be rescaled for factors under 1 to count
+MOST_COLUMNS = 16  # the most columns that are examined for a change of unit
+# The factors to try for an asinh-transformed column, as powers of ten: a coarse grid, then a fine one near the best.
 COARSE_POWERS = np.linspace(-9, 9, 181)
 FINE_POWERS = np.linspace(-0.1, 0.1, 41)
-LEAST_VALUES = 4  # in its profile. Some factor would bring a mere heap onto any heap of the source
+LEAST_VALUES = 4  # distinct quantiles needed; with fewer, some factor would match by coincidence
 TIE = 0.005  # gaps that differ by no more than this match equally well
 INNER = slice(2, -2)  # the outer quantiles are noisy, and are where a few unknown rows would be
 
-MOST_LEFT_OUT = 100  # columns that are left out in turn. One element of an embedding decides nothing
+MOST_LEFT_OUT = 100  # the most columns for `find_lone_misfit`; one element of an embedding decides nothing
 
 
 class OddColumn(NamedTuple):
-    """An input, and the standardised value on which the target is heaped. A part under LEAST_HEAP may be no heap."""
+    """An input, and a standardised value that is oddly frequent in the target or far outside the source's range."""
 
     column: int
     value: float
@@ -78,24 +82,24 @@ class Rescaling(NamedTuple):
 
 
 def find_rescalings(classes: Sequence[np.ndarray], target: np.ndarray, unknown: float) -> list[Rescaling]:
-    """From profiles. `unknown` is the share that was found without alignment."""
+    """Find the columns whose unit has changed, from profiles. `unknown` is the share found without alignment."""
     by_column = np.stack(classes, axis=1)
     gaps = np.array([_gap(ours, theirs) for ours, theirs in zip(by_column, target, strict=True)])
     suspects = [j for j in np.argsort(-gaps).tolist() if gaps[j] > MISMATCH]
     found = [rescaling for j in suspects[:MOST_COLUMNS] if (rescaling := _examine(j, by_column[j], target[j]))]
-    # A stretch by f leaves about 1/f of the rows looking known, and a slide next to none. If many more do, these are
-    # new rows beside the old.
+    # Scaling by f leaves about 1/f of the rows looking known, and an offset almost none. If many more look known, the
+    # cause is new rows and no change of unit.
     found = [one for one in found if unknown > (0.6 * (1 - 1 / one.stretch) if one.stretch > STRETCH else 0.8)]
     if len(suspects) - len(found) <= OTHERS * len(target) and len(found) <= max(len(target) / 2, 1):
         return found
-    # Where other columns differ too, drift or new rows are the likelier cause, unless a factor is out of proportion.
-    # A batch may well fill only a sliver of some columns' range, so a small factor counts only if most have one.
+    # Where other columns differ too, drift or new rows are the likelier cause, unless a factor is very large. A batch
+    # may fill only a sliver of some columns' range, so a factor under 1 counts only if most columns are rescaled.
     plain = [one for one in found if one.stretch > PLAIN_STRETCH]
     return plain if len(plain) >= MOSTLY * len(suspects[:MOST_COLUMNS]) else [one for one in plain if one.factor > 1]
 
 
 def find_factor(classes: np.ndarray, divided_by: Callable[[float], np.ndarray], shares: np.ndarray) -> float | None:
-    """Find a plain factor in a squeezed column, where a change of unit is no line between standardised values.
+    """Find a large change of unit in an asinh-transformed column, where it is not linear in standardised values.
 
     `classes` are the column's (c, 32) profiles, and `divided_by` gives the target's after its raw values are divided.
     Another mix of classes can pass for another factor, so the (c,) shares settle a tie.
@@ -126,7 +130,7 @@ def others_match(classes: Sequence[np.ndarray], target: np.ndarray, rescaled: Co
 
 
 def _examine(column: int, classes: np.ndarray, target: np.ndarray) -> Rescaling | None:
-    if not np.ptp(classes) or not np.ptp(target[INNER]):  # odd_columns.py has those
+    if not np.ptp(classes) or not np.ptp(target[INNER]):  # find_odd_columns reports constant columns
         return None
     even = mixed_profile(list(classes[:, None]), np.ones(len(classes)))[0]
     gap, rescaling = _best_line(column, classes, even, target)
@@ -144,7 +148,7 @@ def _examine(column: int, classes: np.ndarray, target: np.ndarray) -> Rescaling 
 
 
 def _best_line(column: int, classes: np.ndarray, even: np.ndarray, target: np.ndarray) -> tuple[float, Rescaling]:
-    """The least gap, over the mean and the deviation that the target's column would have in the source's unit."""
+    """Find the linear rescaling that best matches the target's column to a mixture of classes, with its `_gap`."""
     middle, size = target[INNER].mean(), target[INNER].std()
     unit = even[INNER].std() or even.std() or 1.0
 
@@ -161,7 +165,7 @@ def _best_line(column: int, classes: np.ndarray, even: np.ndarray, target: np.nd
 
 
 def distribution_functions(classes: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give one column's, at the target's quantiles: the classes' as (32, c), and the target's own."""
+    """Evaluate one column's CDFs at the target's quantiles: the classes' as (32, c), and the target's own."""
     points = target + 1e-6  # past a value that many rows share, whatever the rounding
     design = np.column_stack([np.interp(points, profile, LEVELS, left=0, right=1) for profile in classes])
     return design, np.interp(points, target, LEVELS, right=1)
@@ -175,7 +179,7 @@ def mixture_shares(design: np.ndarray, goal: np.ndarray) -> np.ndarray:
 
 
 def _gap(classes: np.ndarray, target: np.ndarray) -> float:
-    """How far the target lies from the nearest mixture of the classes, in one column."""
+    """The root mean square distance from the target's CDF to the nearest mixture of the classes', in one column."""
     design, goal = distribution_functions(classes, target)
     return float(np.sqrt(np.mean((design @ mixture_shares(design, goal) - goal) ** 2)))
 

@@ -1,4 +1,4 @@
-"""Rows far from everything in the source are counted. They put a floor under the unknown share of any estimator.
+"""Count the target's rows that lie far from the whole source. They put a floor under any unknown share.
 
 Fourier features see a few such rows poorly, and the classifier's alignment would carry a lone cluster any distance.
 """
@@ -24,10 +24,10 @@ class FarRows(NamedTuple):
     """The share of a target that lies beyond some distance from the source."""
 
     share: float
-    low: float  # the least unknown share that they make
+    low: float  # a lower confidence bound on the unknown share
 
     def under(self, estimate: Estimate) -> Estimate:
-        """Raise an estimate's unknown share to theirs, and its lower end likewise. The classes give way alike."""
+        """Raise an estimate's unknown share to at least `share`, and its lower end to `low`. Rescale the classes."""
         if self.low <= 0:
             return estimate
         known, unknown = estimate.shares[:-1], max(estimate.shares[-1], self.share)
@@ -44,15 +44,18 @@ class SourceExtent(NamedTuple):
     centres: np.ndarray  # (K, d)
     unchanged: float
     drifted: float  # after any plausible drift: the width of the whole source
-    scatter: float  # the most that the source's own clusters have
-    gaps: np.ndarray  # (K,): of each centre's rows, from the nearest other centre of its class
-    parts: np.ndarray  # (K,): of its class
-    owners: np.ndarray  # (K,)
-    class_rows: np.ndarray  # (c,): that each class's sketch is worth
+    scatter: float  # about the largest scatter of the source's own clusters
+    gaps: np.ndarray  # (K,): from each cluster's rows to the nearest other centre of its class
+    parts: np.ndarray  # (K,): each cluster's fraction of its class
+    owners: np.ndarray  # (K,): each cluster's class
+    class_rows: np.ndarray  # (c,): the effective sample size of each class's sketch
 
     @classmethod
     def measure(cls, classes: Sequence[Sketch | None]) -> Self:
-        """Measure them. A class too tiny for a sketch counts as one row, so any of its share may lie far out."""
+        """Measure the extent from the classes' sketches.
+
+        A class too small for a sketch counts as one row, so any of its share may lie far out.
+        """
         sketches = [sketch for sketch in classes if sketch]
         joined = join_sketches(sketches)
         radii = ((joined.centres - np.median(joined.centres, axis=0)) ** 2).sum(axis=1) + joined.scatter
@@ -71,18 +74,18 @@ class SourceExtent(NamedTuple):
         )
 
     def far_rows(self, target: Sketch, shares: np.ndarray) -> list[FarRows]:
-        """Count the rows beyond `unchanged`, and beyond `drifted`. The (c,) known shares allow for the classes' own."""
+        """Count the rows beyond `unchanged` and beyond `drifted`, less those that the (c,) known shares predict."""
         nearest = self.centres[nearest_centres(target.centres, self.centres)]
         gaps = ((target.centres - nearest) ** 2).sum(axis=1)
-        return [self._beyond(horizon, target, gaps, shares) for horizon in (self.unchanged, self.drifted)]
+        return [self._beyond(limit, target, gaps, shares) for limit in (self.unchanged, self.drifted)]
 
-    def _beyond(self, horizon: float, target: Sketch, gaps: np.ndarray, shares: np.ndarray) -> FarRows:
-        is_far = _gaps_of_rows(gaps, target) > horizon
+    def _beyond(self, limit: float, target: Sketch, gaps: np.ndarray, shares: np.ndarray) -> FarRows:
+        is_far = _gaps_of_rows(gaps, target) > limit
         # By Cantelli's inequality, at most scatter / (scatter + gap) of a far cluster can be known rows that joined it.
         excess = np.maximum(target.scatter[is_far] - self.scatter, 0)
         left_over = (LEAST_ROWS - 1) * len(shares) / target.effective_rows
         joined = min(target.parts[is_far] @ (excess / (excess + gaps[is_far])), left_over)
-        own = shares[self.owners] @ (self.parts * (self.gaps > horizon))
+        own = shares[self.owners] @ (self.parts * (self.gaps > limit))
         share = min(float(target.parts[is_far].sum() - joined - own), 1.0)
         if share <= 0:
             return FarRows(0, 0)
@@ -101,5 +104,5 @@ def _gaps_between_centres(sketch: Sketch) -> np.ndarray:
 
 
 def _gaps_of_rows(of_centres: np.ndarray, sketch: Sketch) -> np.ndarray:
-    """Add scatter to squared distances, but no more than they are: one wild row does not make its cluster far."""
+    """Add each cluster's scatter to its squared distance, at most doubling it, so one wild row cannot make it far."""
     return of_centres + np.minimum(sketch.scatter, of_centres)

@@ -1,4 +1,7 @@
-"""How often a key's rows have each level and lack each column, and which of those frequencies have clearly changed."""
+"""The frequencies of category levels and missing values in a class or target, and tests for changes in them.
+
+A *part* is a fraction of the rows. A category has a *closed vocabulary* if the model keeps the list of its levels.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,17 +14,17 @@ from osls_dask.maths.estimate import Interval
 
 MOST_KEPT = 4608  # levels of one column, which is room for the largest closed vocabulary and some hundreds more
 ROUNDING = 1e-9  # by which parts may add up to more than 1
-MOST_NAMES = 50  # of those, whose text is kept
+MOST_NAMES = 50  # the most levels of one column whose text is kept
 
-# A difference is clear if it is this many standard errors, which chance seldom gives even among hundreds of levels,
-ERRORS = 4.5
-LEAST_ODDS = 1.5  # and if the odds differ by this factor
+# A difference is clear if it passes both limits. Chance seldom gives so many errors, even among hundreds of levels.
+ERRORS = 4.5  # standard errors
+LEAST_ODDS = 1.5  # the odds ratio
 SHARE_DOUBT = 2.0  # half-widths of their intervals, by which the classes' shares may be off
-LEAST_KNOWN = 0.1  # of the target. With less, its mix of classes cannot be told, and may be any
+LEAST_KNOWN = 0.1  # the least known share from which the target's class mix can be estimated
 
 LEAST_CHANGE = 0.01  # of the rows, by which a level's part or a column's missing part must differ
 LEAST_UNSEEN = 0.001  # the same, for levels that are outside a closed vocabulary
-ALONE = 0.1  # of the rows with such levels. One that has fewer, and under LEAST_CHANGE of all, counts as scattered
+ALONE = 0.1  # a level with under this part of those rows, and under LEAST_CHANGE of all, is pooled as scattered
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class LevelParts:
     hashes: np.ndarray  # in order
     parts: np.ndarray
     slack: float  # the most by which a level outside a closed vocabulary is understated, as rare ones are left out
-    names: Mapping[float, str]  # of some of them, by their hashes
+    names: Mapping[float, str]  # the text of some of the levels, by hash
 
     def __post_init__(self) -> None:
         is_sorted = self.hashes.shape == self.parts.shape == (len(self.parts),) and (np.diff(self.hashes) > 0).all()
@@ -49,7 +52,7 @@ class LevelParts:
         return cls(hashes[kept], parts[kept], slack, {level: names[level] for level in named})
 
     def mixed(self, other: "LevelParts", other_part: float) -> Self:
-        """Of both sets of rows, of which the other makes up this part."""
+        """Merge with `other`, whose rows are the fraction `other_part` of the whole."""
         hashes, places = np.unique(np.append(self.hashes, other.hashes), return_inverse=True)
         parts = np.bincount(places, np.append((1 - other_part) * self.parts, other_part * other.parts))
         slack = (1 - other_part) * self.slack + other_part * other.slack
@@ -58,10 +61,10 @@ class LevelParts:
 
 @dataclass(frozen=True, eq=False)
 class Frequencies:
-    """Of one key. Columns are given by their indices."""
+    """The frequencies of levels and missing values in one class or target. Columns are given by their indices."""
 
-    rows: float  # that were counted; after a merge, the equal rows that they are worth
-    missing: np.ndarray  # (columns,): the part of the rows that lack each, and were kept
+    rows: float  # the number counted; after a merge, the effective sample size
+    missing: np.ndarray  # (columns,): the part of the kept rows in which each column is missing
     levels: Mapping[int, LevelParts]  # for each category
 
     def __post_init__(self) -> None:
@@ -69,7 +72,7 @@ class Frequencies:
             raise ValueError("some missing values do not add up")
 
     def mixed(self, other: "Frequencies", other_part: float) -> Self:
-        """Of both sets of rows, of which the other makes up this part, whatever rates they were sampled at."""
+        """Merge with `other`, whose rows are the fraction `other_part` of the whole, whatever the sampling rates."""
         rows = 1 / ((1 - other_part) ** 2 / self.rows + other_part**2 / other.rows)
         missing = (1 - other_part) * self.missing + other_part * other.missing
         levels = {column: ours.mixed(other.levels[column], other_part) for column, ours in self.levels.items()}
@@ -80,12 +83,12 @@ class Frequencies:
 
 
 class Expected(NamedTuple):
-    """For k kinds of row. Each is (k,)."""
+    """The expected frequencies of k levels or missing columns, given the class mix. Each array is (k,)."""
 
     parts: np.ndarray
-    low: np.ndarray  # these two allow for doubt about the shares
+    low: np.ndarray  # low and high allow for the uncertainty of the shares
     high: np.ndarray
-    rows: np.ndarray  # of one sample, whose parts would be as precise
+    rows: np.ndarray  # the effective sample size behind each expected part
 
     def sides(self, found: np.ndarray, found_rows: float, least: float | np.ndarray) -> np.ndarray:
         """1 where the (k,) parts of a sample are clearly larger, and by `least` or more; -1 where smaller; else 0."""
@@ -103,8 +106,8 @@ class Expected(NamedTuple):
 class Mix:
     """The classes among a target's known rows. Each is (c,)."""
 
-    weights: np.ndarray  # which add up to 1
-    doubts: np.ndarray | None  # by which each may be off; None if the mix may be any
+    weights: np.ndarray  # they add up to 1
+    doubts: np.ndarray | None  # each weight's possible error; None if the mix could be anything
     counted: np.ndarray  # the source's rows on which each class's parts rest
 
     @classmethod
@@ -113,7 +116,8 @@ class Mix:
     ) -> Self:
         """From the (c + 1,) shares. If hardly any row is known, the source's own mix stands in.
 
-        If hardly any is `unchanged`, which is the known share among still classes, the shares are too rough to go by.
+        `unchanged` is the known share under the hypothesis of unchanged classes. If it is very small, the shares are
+        too rough to trust, and the mix could be anything.
         """
         known = shares[:-1].sum()
         if known < LEAST_KNOWN:
@@ -124,7 +128,7 @@ class Mix:
         return cls(shares[:-1] / known, SHARE_DOUBT * half_widths / known, counted)
 
     def expect(self, class_parts: np.ndarray) -> Expected:
-        """Mix the (c, k) parts that the kinds of row have in each class."""
+        """Find the expected frequencies from each class's own, (c, k)."""
         parts = self.weights @ class_parts
         doubt = np.inf if self.doubts is None else np.sqrt(self.doubts**2 @ (class_parts - parts) ** 2)
         low = np.maximum(parts - doubt, class_parts.min(axis=0))
@@ -138,12 +142,12 @@ class Mix:
 
 
 def _divergence(part: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """That of Kullback and Leibler, between two chances."""
+    """The Kullback-Leibler divergence between two Bernoulli distributions."""
     return special.rel_entr(part, other) + special.rel_entr(1 - part, 1 - other)
 
 
 class OddLevel(NamedTuple):
-    """A level of a category, or its scattered levels outside a closed vocabulary."""
+    """A level whose frequency has changed, or all the scattered levels outside a closed vocabulary together."""
 
     column: int
     level: float | None  # its hash; None for the scattered ones
@@ -168,7 +172,7 @@ class SourceLevels:
     hashes: np.ndarray  # (k,), in order: those of the vocabulary, and any that a class has kept
     parts: sparse.csc_array  # (c, k + 1); the last stands for any other level, and is 0
     slacks: np.ndarray  # (c,)
-    vocabulary: np.ndarray  # none for a long tail
+    vocabulary: np.ndarray  # the closed vocabulary's hashes; empty if the category has none
     in_vocabulary: np.ndarray  # (c,): the part of each class's rows whose level is in it
     names: Mapping[float, str]
 
@@ -199,14 +203,14 @@ class SourceFrequencies:
     levels: Mapping[int, SourceLevels]  # for each category
 
     def odd_missing(self, target: Frequencies, mix: Mix) -> list[OddMissing]:
-        """Find the columns that are missing in a clearly other part of the rows. The largest changes come first."""
+        """Find the columns whose rate of missing values has clearly changed. The largest changes come first."""
         expected = mix.expect(self.missing)
         columns = np.flatnonzero(expected.sides(target.missing, target.rows, LEAST_CHANGE)).tolist()
         found = [OddMissing(j, float(target.missing[j]), float(expected.parts[j])) for j in columns]
         return sorted(found, key=lambda odd: -abs(odd.part - odd.expected))
 
     def odd_levels(self, target: Frequencies, mix: Mix) -> list[OddLevel]:
-        """Find the levels that have a clearly other part of the rows. Unseen ones come first, then large changes."""
+        """Find the levels whose frequency has clearly changed. Unseen levels come first, then large changes."""
         found = [odd for column in self.levels for odd in self._odd_levels_of(column, target, mix)]
         return sorted(found, key=lambda odd: (odd.seen, -abs(odd.part - odd.expected)))
 
@@ -214,7 +218,7 @@ class SourceFrequencies:
         comparison = _Comparison(column, self.levels[column], self.missing[:, column], target, mix)
         grown = list(comparison.grown())
         unseen = [*(odd for odd in grown if not odd.seen), *comparison.scattered(grown)]
-        # Rows that went to unseen levels or to null leave every other level rarer, which is no news.
+        # Rows that went to unseen levels or to null make every other level rarer, so that fall is not reported.
         more_missing = max(target.missing[column] - mix.weights @ self.missing[:, column], 0)
         displaced = more_missing + sum(odd.part - odd.expected for odd in unseen)
         formerly_free = 1 - mix.weights @ self.missing[:, column] - sum(odd.expected for odd in unseen)
@@ -251,7 +255,7 @@ class _Comparison:
         return self._named(hashes[is_odd], expected.parts[is_odd])
 
     def shrunk(self, left: float) -> Iterator[OddLevel]:
-        """Yield the levels that are less frequent, even than the `left` part of what is expected."""
+        """Yield the levels that are clearly rarer than `left` times their expected frequency."""
         hashes = self._source.hashes[(self._mix.weights @ self._source.parts)[:-1] >= LEAST_CHANGE]
         found = self._parts_of(hashes) + ~np.isin(hashes, self._source.vocabulary) * self._target.slack
         expected = self._mix.expect(self._source.parts_of(hashes))
@@ -281,6 +285,6 @@ class _Comparison:
 
 
 def _places(hashes: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Where each hash stands among sorted ones, or else the place past the last."""
+    """The index of each hash in the sorted `among`, or len(among) if it is absent."""
     places = np.searchsorted(among, hashes)
     return np.where(np.append(among, 0)[places] == hashes, places, len(among))

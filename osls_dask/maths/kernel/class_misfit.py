@@ -1,11 +1,11 @@
 """Whether each class is unchanged, and whether shifting the classes would explain the target.
 
-The least-squares chance that a row x is unknown is w·φ(x), with w = S_Q⁻¹ (q − V α). A class's *misfit* is the mean
-square of that chance over its rows in the source. New rows elsewhere leave it at 0. Any change of the class raises it,
-and so do new rows within the class.
+The least-squares probability that a row x is unknown is w·φ(x), with w = S_Q⁻¹ (q − V α). A class's *misfit* is the
+mean of (w·φ(x))² over its source rows. New rows elsewhere leave the misfit at 0. Any change of the class raises the
+misfit, and so do new rows within the class.
 
 Moving every row by t rotates each (cos, sin) pair of the Fourier features by the angle ω·t, so a moved class's moments
-are known exactly. Shifts are in spreads: each column's standard deviation within a class.
+are known exactly. Shifts are measured in each column's within-class standard deviation.
 """
 
 from collections.abc import Callable
@@ -22,28 +22,28 @@ from osls_dask.maths.summaries.folds import noise_samples
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.symmetric import Symmetric
 
-PROBES = 32  # that measure what chance gives in a small target
+PROBES = 32  # random vectors that estimate the misfit due to sampling noise, in a small target
 
 MOST_INPUTS = 64  # with more, shifts could fit any misfit of a few hundred features
-PRIOR = 500.0  # the variance of a shift, against the misfit
+PRIOR = 500.0  # the prior variance of a shift, in the units of the misfit
 STEPS = 8
-SETTLED = 0.02  # the mean step of the rows, in spreads, at which the search ends
+SETTLED = 0.02  # the search ends when the share-weighted step is under this many within-class standard deviations
 
 
 class ClassMisfit(NamedTuple):
     """Each array is (c,)."""
 
-    excess: np.ndarray  # the mean square, less what chance gives; at least 0
-    chance: np.ndarray
+    excess: np.ndarray  # the mean square, less `chance`; at least 0
+    chance: np.ndarray  # the mean square expected from sampling noise alone
 
 
 def misfit_metric(problem: Problem) -> Symmetric:
-    """S_Q, with a ridge of a whole mean eigenvalue, so that w ignores the directions that the samples know least of."""
+    """S_Q plus a ridge of one mean eigenvalue, so that w ignores poorly sampled directions."""
     return floored_target_moment(problem) + problem.ridge_of_one_eigenvalue
 
 
 def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:
-    """Measure it at the (c,) known shares."""
+    """Measure each class's misfit at the (c,) known shares."""
     source = problem.source
     moment = misfit_metric(problem).factor()
     w = moment.solve(problem.target.mean - source.means @ shares)
@@ -53,7 +53,7 @@ def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:
     root = moment.weigh(probes(problem.width, PROBES if problem.takes_short_cuts else problem.width))
     covariance = Symmetric.of_products(moment.solve((a + b) @ root), root)
     chance = np.array([_mean_over(one, covariance.trace_with) + covariance.form(one.mean) for one in source.classes])
-    chance = np.maximum(chance, 0)  # few probes can miss a small one
+    chance = np.maximum(chance, 0)  # with few probes, the estimate of a small value can be negative
     squares = [mean_square(one, w) for one in source.classes]
     return ClassMisfit(np.maximum(squares - chance, 0), chance)
 
@@ -72,19 +72,18 @@ def _mean_over(summary: KeySummary, measure: Callable[[Symmetric], float]) -> fl
 class Shifted(NamedTuple):
     """The least-squares fit with the classes moved."""
 
-    misfit: float  # the classes' mean misfit (class_misfit.py), with what chance gives
+    misfit: float  # the classes' mean misfit, including the part due to sampling noise
     unknown: float
 
 
 def fit_shifted(problem: Problem) -> Shifted | None:
-    """Search by Gauss-Newton from no shifts. None unless the features are Fourier's alone, of few inputs."""
+    """Fit each class's shift by Gauss-Newton from 0. None unless all features are Fourier features of few inputs."""
     source = problem.source
     block = source.feature_map.fourier
     if block is None or block.width != source.width or block.bases.shape[2] > MOST_INPUTS:
         return None
-    rates = np.tile(
-        block.frequencies * source.class_std[: block.bases.shape[2]], (2, 1)
-    )  # (D, d), in radians per spread
+    # (D, d), in radians per within-class standard deviation
+    rates = np.tile(block.frequencies * source.class_std[: block.bases.shape[2]], (2, 1))
     gram, metric = Symmetric.from_matrix(rates @ rates.T), misfit_metric(problem)
     factor = metric.factor()
     shifts = np.zeros((rates.shape[1], source.n_classes))
@@ -108,7 +107,7 @@ def fit_shifted(problem: Problem) -> Shifted | None:
 
 
 def _fit(whitened: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The shares by which the other columns come nearest to the last, and the residual."""
+    """Fit the last column by a mixture of the others. Returns the shares and the residual."""
     shares = solve_shares(whitened[:, :-1], whitened[:, -1], closed_set=False)
     return shares, whitened[:, -1] - whitened[:, :-1] @ shares
 
@@ -118,6 +117,6 @@ def _rotated(features: np.ndarray, angles: np.ndarray) -> np.ndarray:
 
 
 def _quarter_turn(features: np.ndarray) -> np.ndarray:
-    """The first axis holds the cosines and then the sines."""
+    """Rotate each (cos, sin) pair by 90°. The first axis holds the cosines and then the sines."""
     cosines, sines = np.split(features, 2)
     return np.concatenate([-sines, cosines])

@@ -1,4 +1,4 @@
-"""Which classes the source cannot tell apart."""
+"""Find confusable classes: those whose mean features are close to a combination of other classes' means."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,28 +11,28 @@ from osls_dask.maths.summaries.folds import SourceFold
 from osls_dask.maths.summaries.moments import with_distinct_covariances
 from osls_dask.maths.summaries.symmetric import Symmetric
 
-RESOLVED = 4.0  # standard errors by which a class must stand out from its best imitation
-DISTINCT = 0.25  # the same in deviations of single rows; below it, a class draws a warning however many rows it has
-LEAST_IMITATION = 0.5  # the total weight of the other classes, below which they imitate a class only faintly
-LEAST_SIGNAL = 1e-3  # classes with the very same rows leave no variance either, and their signal is rounding
-PARTNER = 0.25  # of the leading class's weight in an imitation, for another class to be named with it
+RESOLVED = 4.0  # standard errors by which a class must differ from the nearest combination of the others
+DISTINCT = 0.25  # the same distance in standard deviations of one row; below it, a class is flagged as similar
+LEAST_IMITATION = 0.5  # a combination whose absolute weights sum to less than this is ignored
+LEAST_SIGNAL = 1e-3  # a smaller contrast is rounding; identical classes have no variance to compare it with
+PARTNER = 0.25  # a class joins the confusable set if its weight is at least this fraction of the largest
 MOST_PARTNERS = 4
 
 
 class Confusion(NamedTuple):
     """Sets of the classes' indices."""
 
-    unresolved: list[list[int]]  # those whose shares cannot be divided at all
-    similar: list[list[int]]  # those, and sets that differ only slightly
+    unresolved: list[list[int]]  # sets whose total share cannot be divided at all
+    similar: list[list[int]]  # the unresolved sets, and sets whose classes differ only slightly
 
 
 def find_confusion(
     folds: Sequence[SourceFold], weighted_means: Sequence[np.ndarray], class_rows: np.ndarray
 ) -> Confusion:
-    """Row i of M sets class i against the combination of the others that imitates it best.
+    """Test each class against the nearest combination of the others. Row i of M is that contrast for class i.
 
-    That contrast is measured on the rows that M did not see. Between twins it was noise, and there it is gone.
-    `weighted_means` has each fold's Σ⁻¹ V, (D, c).
+    The contrast is measured on rows that M did not see. Between identical classes it only fitted noise, so it vanishes
+    on those rows. `weighted_means` has each fold's Σ⁻¹ V, (D, c).
     """
     n_classes = len(class_rows)
     pairs = zip(folds, weighted_means, strict=True)
@@ -45,7 +45,7 @@ def find_confusion(
         contrast = inverse[:, index] / inverse[index, index]
         imitation = np.abs(contrast)
         imitation[index] = 0
-        if imitation.sum() < LEAST_IMITATION:  # the contrast is with nothing, and says nothing about confusion
+        if imitation.sum() < LEAST_IMITATION:  # no combination of other classes resembles this one
             continue
         leading = np.argsort(-imitation)[:MOST_PARTNERS]
         partners = leading[imitation[leading] >= PARTNER * imitation.max()]
@@ -61,7 +61,7 @@ def find_confusion(
 
 
 def _variance(folds: Sequence[SourceFold], rows_of_m: Sequence[np.ndarray], weights: np.ndarray) -> float:
-    """Of one row of each fold's M, applied to the classes' means."""
+    """Σ w_i fᵀ Σ_i f for one row f of M, averaged over the folds."""
     by_fold = []
     for fold, row in zip(folds, rows_of_m, strict=True):
         distinct = with_distinct_covariances(fold.checking, weights)

@@ -12,14 +12,14 @@ from osls_dask.maths.published import bounds, criterion
 from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric
 
-MISFIT_LEVEL = 0.001  # of the test, and of every other finding that is stated as sure
+MISFIT_LEVEL = 0.001  # the significance level of the misfit test, and of every other finding stated as sure
 ROUNDING = 1e-6  # a distance between feature means that float32 alone can cause
 
 _NAMES = (
     *("delta_min", "criterion", "bound_closed_set", "bound_open_set_sampling_term", "bound_weighted", "mmd"),
     *("mmd_outside_span", "misfit_p_value", "ridge", "threshold", "gain"),
 )
-# What stands for the kernel estimator's diagnostics where there are too many classes for it.
+# Placeholder diagnostics, for when there are too many classes to run the kernel estimator.
 UNMEASURED: dict[str, float | bool] = {**dict.fromkeys(_NAMES, math.nan), "misfit_significant": False}
 
 
@@ -48,7 +48,7 @@ def measure_misfit(problem: Problem, shares: np.ndarray) -> Misfit:
     # The traces of N, N² and N³.
     first = noise.trace
     second = noise.trace_with(noise)
-    third = noise.trace_of_cube()  # which only sets the skew of a tail
+    third = noise.trace_of_cube()  # this only sets the skewness of the null distribution
     if third <= 0:
         return Misfit(0.0, 1.0)
     freedom = second**3 / third**2
@@ -71,7 +71,7 @@ def _noise_outside_span(problem: Problem, shares: np.ndarray) -> Symmetric:
 def diagnose(
     problem: Problem, shares: np.ndarray, of_weighting: float, ridge: float, misfit: Misfit
 ) -> dict[str, float | bool]:
-    """The bounds for a weighting with this criterion, and how well its (c,) shares explain the target."""
+    """Give the published bounds and the fit of the (c,) shares. `of_weighting` is the weighting's criterion."""
     source = problem.source
     return {
         **bounds(source.delta_min, of_weighting, float(source.class_rows.min()), problem.target.count),

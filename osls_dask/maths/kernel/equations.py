@@ -12,12 +12,12 @@ from osls_dask.maths.published import matrix_power, optimal_m, sensitivity, solv
 from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric
 
-LEAST_RESPONSE = 0.1  # M V is I on the rows that built M; this much must be left of it on the others
+LEAST_RESPONSE = 0.1  # the least singular value of the cross-fitted M V that is inverted; in sample, M V = I
 
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """response α = observed."""
+    """The c linear equations response @ α = observed."""
 
     matrices: Sequence[np.ndarray]  # each fold's M, (c, D)
     gram: np.ndarray  # G, averaged over the folds
@@ -30,7 +30,7 @@ class Equations:
         a, b = problem.folds
         m_a, gram_a = optimal_m(a.source.fitting_means, weighted_means[0])
         m_b, gram_b = optimal_m(b.source.fitting_means, weighted_means[1])
-        # About a half each, but exactly so that every row of the target counts the same.
+        # Weight the folds by their rows, about a half each, so that every row of the target counts the same.
         part = a.target.rows / (a.target.rows + b.target.rows)
         response = part * m_a @ a.source.means + (1 - part) * m_b @ b.source.means
         observed = part * m_a @ a.target.mean + (1 - part) * m_b @ b.target.mean
@@ -64,7 +64,7 @@ class Equations:
 
     @classmethod
     def blend(cls, parts: Sequence["Equations"], weights: np.ndarray) -> Self:
-        """Each class's equation is the mean of that class's in the parts, by its column of the (parts, c) weights."""
+        """Average several sets of equations, class by class, with (parts, c) weights."""
 
         def mean(arrays: Sequence[np.ndarray]) -> np.ndarray:
             return np.einsum("pc,pc...->c...", weights, np.array(arrays))
@@ -77,7 +77,7 @@ class Equations:
         )
 
     def normalised(self) -> Self:
-        """Solved for the shares, so that equation i speaks of class i alone; unless some classes cannot be divided."""
+        """Multiply by (M V)⁻¹, so that equation i involves class i alone. Unchanged if M V is nearly singular."""
         if np.linalg.svd(self.response, compute_uv=False)[-1] < LEAST_RESPONSE:
             return self
         inverse = np.linalg.inv(self.response)
@@ -142,7 +142,7 @@ class Projection:
 
     @cached_property
     def sensitivity(self) -> np.ndarray:
-        """(c + 1, c): how the c shares and the unknown share move with what is observed, away from the bounds."""
+        """The (c + 1, c) Jacobian of the c shares and the unknown share in `observed`, away from the bounds."""
         return sensitivity(self.metric @ self.equations.response, self.closed_set) @ self.metric
 
     def covariance(self, noise: Noise) -> np.ndarray:
@@ -150,13 +150,13 @@ class Projection:
         return self.sensitivity @ noise.covariance(self.equations) @ self.sensitivity.T
 
     def target_covariance(self, problem: Problem) -> np.ndarray:
-        """The part of that covariance which is due to the target: M Σ_Q Mᵀ / m."""
+        """The part of the shares' covariance that comes from the target's noise, M Σ_Q Mᵀ / m."""
         weights = np.append(np.zeros(len(self.shares)), 1 / problem.target.count)
         noise = self.equations.sandwich([fold.checking_covariance(weights) for fold in problem.folds])
         return np.asarray(self.sensitivity @ noise @ self.sensitivity.T)
 
     def deviations(self, noise: Noise) -> np.ndarray:
-        """Their (c + 1,) standard errors."""
+        """The (c + 1,) standard errors of the shares."""
         return np.sqrt(np.maximum(np.diag(self.covariance(noise)), 0))
 
 

@@ -20,7 +20,7 @@ GAP_ERRORS = 3  # standard errors by which a published weighting must differ fro
 
 
 class KernelSigns(NamedTuple):
-    """What the gate is shown of a fit."""
+    """The statistics of a kernel fit that the gate uses."""
 
     estimate: Estimate  # robust, in the open set
     misfit: ClassMisfit
@@ -29,14 +29,14 @@ class KernelSigns(NamedTuple):
 
     @property
     def quiet_share(self) -> float:
-        """The share that is surely of classes with no more misfit than unchanged ones show."""
+        """The total of the classes' lower bounds, each discounted as its misfit exceeds that of an unchanged class."""
         sure = np.maximum(self.estimate.shares - 2 * self.estimate.below, 0)[:-1]
         return float(sure @ np.exp(-self.misfit.excess / (self.misfit.chance + SPILL)))
 
 
 @dataclass(frozen=True, eq=False)
 class KernelFit:
-    """The robust shares in the open set are found whatever the options, since all others are judged against them."""
+    """The kernel estimator's fit. It always has the robust open-set shares, against which the others are checked."""
 
     problem: Problem
     weighting: RobustWeighting
@@ -67,7 +67,7 @@ class KernelFit:
         return project_plug_in(problem, Equations.at_even_shares(problem), closed_set, euclidean)
 
     def unbiased(self, projection: Projection) -> Estimate:
-        """Give a projection its sampling error alone."""
+        """Turn a projection into an estimate with sampling error only."""
         return sampling_estimate(projection, Noise(self.problem, projection.shares))
 
     def gap_from_robust(self, other: Estimate, closed_set: bool) -> float | None:
@@ -90,7 +90,7 @@ class KernelFit:
 
 
 class KernelEstimator(NamedTuple):
-    """It is right while the classes are unchanged, and reads any drift as unknown rows."""
+    """The estimator for unchanged classes. It counts any drift as unknown rows."""
 
     source: PreparedSource
 

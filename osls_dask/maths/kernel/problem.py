@@ -14,9 +14,9 @@ from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric
 
 FEW_ROWS = 100  # a class or a target with fewer allows only a rough estimate
-# With so many sampled rows for each feature, a target's covariances cost more than whole eigenproblems and traces do.
+# From this many sampled rows per feature, exact eigenproblems and traces cost less than the target's covariances.
 AMPLE_ROWS = 16
-FEW_FEATURES = 256  # up to which those are about as quick as any short cut
+FEW_FEATURES = 256  # with no more features, the exact computations are about as fast as the approximations
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class Problem:
 
     @property
     def takes_short_cuts(self) -> bool:
-        """Whether its solve keeps to subspaces (spectrum.py) and probes (probes.py), as a small target's does."""
+        """Whether the target is small enough to use Krylov subspaces and random trace probes (spectrum.py)."""
         return self.width > FEW_FEATURES and self.target.sampled < AMPLE_ROWS * self.width
 
     @cached_property

@@ -3,7 +3,7 @@
 For a row f of M, unknown rows add a bias α_0 E_N f, whose square is at most α_0 fᵀ (S_Q − S_P) f. So the target's
 excess second moment, where it passes a threshold, is added to the covariance that M is optimal for.
 
-Every array here has c + 1 entries, of which the unknown share's is the last.
+Arrays of errors and biases have c + 1 entries, with the unknown share last.
 """
 
 from dataclasses import dataclass
@@ -20,22 +20,22 @@ from osls_dask.maths.published import matrix_power
 from osls_dask.maths.summaries.moments import mixed_covariance, mixed_second_moment
 from osls_dask.maths.summaries.symmetric import Symmetric
 
-FLOOR = 0.1  # of even shares, so that a class that seems absent still has a covariance
+FLOOR = 0.1  # the weight of S_even that is added, so that a class that seems absent still has a covariance
 # In units of the excess that chance alone gives. A lower threshold removes more bias and adds more noise.
 THRESHOLDS = (6.0, 3.5, 2.0, 1.0, 0.5, 0.25)
-TYPICAL_THRESHOLD = 2  # its index; thresholds whose merits differ by less than this one's noise are blended
+TYPICAL_THRESHOLD = 2  # an index into THRESHOLDS. Its noise is the temperature of the softmax over thresholds
 EVIDENCE = 3.0  # standard errors by which the highest threshold must find an unknown share for the others to be used
 # The standard errors that a threshold's change to a share must pass to count. Bias mostly adds to a share.
 DOWNWARD_EVIDENCE = 2.0
 UPWARD_EVIDENCE = 5.0
-NOISE_BUDGET = 0.1  # a threshold is doubted when its noise passes this part of the unknown share
+NOISE_BUDGET = 0.1  # a threshold loses weight when its added noise exceeds this fraction of the unknown share
 CLOSED_RIDGES = (1, 10, 100)  # multiples of the kernel's ridge to choose among
-# A small target's subspace grows by STEPS, or by QUIET_STEPS if it has no excess. Its pole is POLE times the highest
-# threshold: with a lower one, the excess of unknown rows near a class is lost among that of chance.
+# A small target's Krylov subspace grows for STEPS steps, or QUIET_STEPS if no excess is found. The pole is 1 + POLE ×
+# the highest threshold: a lower pole cannot separate unknown rows near a class from sampling noise.
 STEPS = 8
 QUIET_STEPS = 4
 POLE = 3.0
-PROBES = 16  # that count its free directions
+PROBES = 16  # random vectors for the trace estimate in `_free_directions`
 
 LEAK = 0.25  # the part of its bound that the bias from undetected excess typically reaches, in simulations
 OVERCOUNT = 0.1  # bias hides unknown rows far more than it invents them: at most this part of the share is invented
@@ -57,9 +57,9 @@ class Pencil(NamedTuple):
 
     @classmethod
     def pose(cls, problem: Problem, fold: Fold, shares: np.ndarray) -> Self:
-        """Pose it, if these are the (c,) known shares."""
+        """Set up the eigenproblem at the (c,) known shares."""
         known = mixed_second_moment(fold.source.fitting, shares)
-        # A target too small to split would be applied to its own excess, and would cancel itself.
+        # A target too small to split cannot be cross-fitted, and M would cancel its own rows. So take no excess.
         excess = fold.target_second_moment - known if problem.target.can_split(1) else 0.0 * known
         base = Symmetric.sum_of((1, known), (FLOOR, fold.source.even_second_moment), (1, problem.ridge))
         return cls(excess, base, fold.source.fitting_means)
@@ -69,7 +69,7 @@ class Pencil(NamedTuple):
         return self._with(Spectrum.whole(self.excess, self.base))
 
     def in_subspace(self, highest: float, may_be_quiet: bool) -> "Excess":
-        """Find what V sees of the solutions, given the highest threshold. If no w passes that, few steps may do."""
+        """Solve in a Krylov subspace grown from V. If `may_be_quiet`, stop early when no w exceeds `highest`."""
         growth = Growth(1 + POLE * highest, STEPS, QUIET_STEPS if may_be_quiet else 0, highest)
         return self._with(Spectrum.seen_by(self.excess, self.base, self.means, growth))
 
@@ -95,7 +95,7 @@ class RobustShares:
     """What the robust weighting found, and what it chose on the way."""
 
     projection: Projection
-    noise: Noise  # at its shares
+    noise: Noise  # at the projection's shares
     excesses: list[Excess]  # each fold's
     threshold: float
     gain: float
@@ -108,8 +108,8 @@ class RobustWeighting:
     problem: Problem
     first_shares: np.ndarray  # (c,): a rough estimate
     pencils: list[Pencil]  # each fold's
-    excesses: list[Excess]  # their solutions. More are found if the shares turn out to need them
-    is_whole: bool  # whether those are all D solutions, and not a subspace
+    excesses: list[Excess]  # the pencils' solutions, which are extended later if needed
+    is_whole: bool  # whether all D solutions were found, rather than a subspace
     thresholds: np.ndarray
     gain: float
 
@@ -117,13 +117,13 @@ class RobustWeighting:
     def find_excess(cls, problem: Problem) -> Self:
         """Take steps 1 and 2 of "The robust weighting" in docs/method.md, which are most of a solve's cost."""
         first_shares = _first_estimate(problem)
-        # That estimate overstates the unknown share, if anything, so go half of the way to none.
+        # The first estimate tends to overstate the unknown share, so halve that share.
         shares = problem.source.mixture(first_shares) * (1 + first_shares.sum()) / 2
         pencils = [Pencil.pose(problem, fold, shares) for fold in problem.folds]
         is_whole = not (problem.takes_short_cuts and Spectrum.has_subspace(problem.width, len(shares), STEPS))
         excesses = [pencil.whole() for pencil in pencils if is_whole]
-        # One fold's second moments are as noisy as those of this many rows, which is also the gain: the more rows,
-        # the less variance there is to set against the bias.
+        # The effective sample size of one fold's second moments. It is also the gain: with more rows, variance matters
+        # less against bias.
         effective_rows = 0.5 / (1 / problem.target.sampled + (shares**2 / problem.source.class_samples).sum())
         chance_excess = (max(_free_directions(problem, pencils[0], excesses), 1) / effective_rows) ** 0.5
         thresholds = np.array(THRESHOLDS) * chance_excess
@@ -135,8 +135,8 @@ class RobustWeighting:
         noise = Noise(self.problem, self.first_shares)
         highest, *lower = self.thresholds
         cautious = _project_in_own_metric(self._equations_at(highest), noise, closed_set=False)
-        # Low thresholds read a slight change in a class's shape as unknown rows, so they may sharpen a finding but not
-        # make one.
+        # Low thresholds mistake a slight change in a class's shape for unknown rows, so they are used only once the
+        # highest threshold has found unknown rows.
         unprojected_unknown = 1 + cautious.sensitivity[-1] @ cautious.equations.observed
         if unprojected_unknown <= EVIDENCE * cautious.deviations(noise)[-1]:
             return self._finish(cautious, highest)
@@ -182,7 +182,7 @@ class RobustWeighting:
         """Project once more, with the noise at the shares that were found."""
         noise = Noise(self.problem, projection.shares)
         final = _project_in_own_metric(projection.equations, noise, projection.closed_set)
-        if np.abs(final.shares - projection.shares).max() > 1e-9:  # which takes a bound on them
+        if np.abs(final.shares - projection.shares).max() > 1e-9:  # the shares move only if a constraint is active
             noise = Noise(self.problem, final.shares)
         return RobustShares(final, noise, self.excesses, threshold, self.gain)
 
@@ -210,12 +210,12 @@ def _first_estimate(problem: Problem) -> np.ndarray:
 
 
 def _project_in_own_metric(equations: Equations, noise: Noise, closed_set: bool) -> Projection:
-    """Project in the estimate's own covariance, so that an uncertain share gives way to the certain ones."""
+    """Project in the Mahalanobis metric of the estimate, so that uncertain shares move more than certain ones."""
     return Projection.solve(equations, matrix_power(noise.covariance(equations), -0.5), closed_set)
 
 
 def _weigh_thresholds(choices: list[Equations], shares: np.ndarray, unknown: float, noise: Noise) -> np.ndarray:
-    """(thresholds, c). Unknown rows bias only the classes near them, so each class weighs the thresholds for itself.
+    """Give (thresholds, c) weights. Each class has its own, since unknown rows bias only the classes near them.
 
     A threshold's merit is how far it moves the share from the highest one's, less what its added noise could explain.
     """
@@ -223,7 +223,8 @@ def _weigh_thresholds(choices: list[Equations], shares: np.ndarray, unknown: flo
     moves = residuals - residuals[0]
     deviations = np.array([noise.of_difference(equations, choices[0]) for equations in choices])
     merits = np.maximum(-moves - DOWNWARD_EVIDENCE * deviations, moves - UPWARD_EVIDENCE * deviations)
-    # A bias is a small part of the unknown share, so no move is believed whose noise is not small beside that.
+    # A bias is a small fraction of the unknown share, so penalise thresholds whose noise is not small beside that
+    # share.
     doubts = (np.linalg.norm(deviations, axis=1, keepdims=True) / (NOISE_BUDGET * unknown)) ** 2
     logits = merits / (deviations[TYPICAL_THRESHOLD] + 1e-12) - doubts
     weights = np.exp(logits - logits.max(axis=0))
@@ -254,11 +255,11 @@ def _leak(robust: RobustShares) -> np.ndarray:
 
 
 def _misfit_bias(problem: Problem, robust: RobustShares) -> np.ndarray:
-    """The bias is the part of the target's misfit that M mistakes for the classes, so it cannot be observed.
+    """Estimate the bias from the part of the target's misfit that M mistakes for the classes.
 
-    The rest can: it is the residual. Suppose that along each eigenvector the hidden part is about as large as the
-    residual, and of random sign. That is a regression's sandwich estimate, and unlike sampling error it stays as rows
-    are added.
+    Only the other part, the residual, can be observed. Suppose that along each eigenvector the hidden part is about as
+    large as the residual, with a random sign. This gives a regression's sandwich estimate which, unlike sampling error,
+    does not shrink as rows are added.
     """
     projection = robust.projection
     squared_biases = []

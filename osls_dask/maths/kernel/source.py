@@ -32,7 +32,7 @@ class PreparedSource:
     classes: Sequence[KeySummary]
     feature_map: FeatureMap  # the blocks of those features
     class_std: np.ndarray  # (d,): each standardised column's deviation within a class
-    set_aside: np.ndarray | float = 0  # (c,): the rows that shaped the map, for each row of a class's summary
+    set_aside: np.ndarray | float = 0  # (c,): rows set aside to learn the feature map, per row in a class's summary
     chosen_ridge: float | None = None  # the user's λ
 
     @classmethod
@@ -44,12 +44,12 @@ class PreparedSource:
         closed_set: bool,
         set_aside: np.ndarray | float = 0,
     ) -> Self:
-        """Prepare a model's summaries, feature map and (d,) spread for the closed set or for the open one."""
+        """Prepare a model's summaries, feature map and within-class standard deviations for the closed or open set."""
         source = cls(classes, feature_map, class_std, set_aside)
         if not closed_set:
             return source.select(feature_map.for_open_set().blocks)
-        # Σ α = 1 is one more equation. V lacks it where a binary classifier has one score, and with the linear kernel,
-        # whose centre lies amid the classes and leaves V close to singular.
+        # Σ α = 1 is one more equation, which a constant feature supplies. V needs it when a binary classifier gives one
+        # score, and with the linear kernel, whose centred class means leave V close to singular.
         if source.is_beyond_features:
             return source
         kinds = [block.kind for block in feature_map.blocks]
@@ -95,7 +95,7 @@ class PreparedSource:
         return np.array([summary.count for summary in self.classes], float)
 
     def classes_under(self, rows: int) -> list[int]:
-        """The indices of the classes of which the user gave fewer rows than that."""
+        """The indices of the classes with fewer than `rows` source rows, counting those set aside."""
         return np.flatnonzero(np.round(self.class_rows * (1 + self.set_aside)) < rows).tolist()
 
     @cached_property
@@ -106,7 +106,7 @@ class PreparedSource:
 
     @cached_property
     def class_samples(self) -> np.ndarray:
-        """The rows of each class that its covariances rest on, (c,)."""
+        """The number of sampled rows behind each class's covariances, (c,)."""
         return np.array([summary.sampled for summary in self.classes], float)
 
     @cached_property
@@ -116,7 +116,7 @@ class PreparedSource:
 
     @cached_property
     def profiles(self) -> list[np.ndarray]:
-        """Each class's quantiles of the inputs, (d, 32). Pooled classes all have that of their rows together."""
+        """Each class's quantiles of the inputs, (d, 32). Classes that share a covariance also share their quantiles."""
         if is_pooled(self.classes):
             return [self.classes[0].profile_or_centre(len(self.class_std))] * self.n_classes
         return [summary.profile_or_centre(len(self.class_std)) for summary in self.classes]
@@ -146,7 +146,7 @@ class PreparedSource:
 
     @cached_property
     def ridge_part(self) -> float:
-        """The ridge, in its units. It shrinks as the samples grow.
+        """The ridge as a multiple of `ridge_units`. It shrinks as the samples grow.
 
         The features' covariance is close to singular, and its small eigenvalues are sampling noise.
         """
@@ -155,7 +155,7 @@ class PreparedSource:
 
     @cached_property
     def ridge_units(self) -> np.ndarray:
-        """(D,): what each feature's ridge is a part of, which is about its block's mean eigenvalue."""
+        """(D,): the scale of each feature's ridge, which is about its block's mean eigenvalue."""
         squares = self.folds[0].even_second_moment.diagonal
         units = np.empty(self.width)
         for block, place in self.feature_map.places():

@@ -1,8 +1,9 @@
-"""The directions in which one second moment exceeds another: the solutions of excess u = w base u, with uᵀ base u = 1.
+"""The generalised eigenproblem excess u = w base u, with uᵀ base u = 1, and probes for estimating traces.
 
-All D of them cost as much as the covariances of many times D rows. But a solve only ever weighs a few vectors by a
-function of w, and for that a small subspace that is grown from those vectors does nearly as well. What it misses is
-far less than the sampling error of a small target, and a large target's solve finds them all.
+The eigenvectors are the directions in which one second moment exceeds another. Finding all D costs as much as the
+covariances of many times D rows. But a solve only applies a function of w to a few vectors, so a small Krylov subspace
+grown from those vectors does nearly as well. Its error is far below the sampling error of a small target. For a large
+target, all D are found.
 """
 
 from collections.abc import Iterator
@@ -15,13 +16,13 @@ from scipy.linalg import lapack
 
 from osls_dask.maths.summaries.symmetric import Cholesky, Symmetric
 
-CLEAN = 1e-4  # of a new direction's squared length: with more outside the subspace, its rounding is harmless
-SPENT = 1e-10  # with less than this, it is all rounding
+CLEAN = 1e-4  # if more of a direction's squared length is outside the subspace, one orthogonalisation is enough
+SPENT = 1e-10  # if less is outside, the direction is rounding error and is dropped
 
 
 @cache
 def probes(width: int, count: int) -> np.ndarray:
-    """The (D, count) Z for which Z Zᵀ is I on average, and exactly if `count` is D or more. It is always the same."""
+    """Fixed trace probes: a (D, count) Z with E[Z Zᵀ] = I, and Z Zᵀ = I exactly if `count` ≥ D."""
     if count >= width:
         return np.eye(width)
     orthonormal, _ = np.linalg.qr(np.random.default_rng(0).choice([-1.0, 1.0], (width, count)))
@@ -34,21 +35,21 @@ class Growth(NamedTuple):
     So the w from −1 to about the pole are told apart, and those far beyond it fall together near 0.
     """
 
-    pole: float  # over 1
+    pole: float  # must exceed 1
     steps: int
-    quiet_steps: int = 0  # are enough, if by then no w has been found above `quiet`
+    quiet_steps: int = 0  # stop after this many steps if no w above `quiet` has been found
     quiet: float = -1.0
 
 
 class Spectrum(NamedTuple):
-    """k solutions, or the Ritz pairs that stand for them."""
+    """k eigenpairs, or the Ritz pairs that approximate them."""
 
     values: np.ndarray  # w, (k,)
     vectors: np.ndarray  # U, (D, k)
 
     @classmethod
     def whole(cls, excess: Symmetric, base: Symmetric) -> Self:
-        """Find all D."""
+        """Find all D eigenpairs."""
         return cls(*linalg.eigh(excess.lower(), base.lower(), overwrite_a=True, overwrite_b=True))
 
     @staticmethod
@@ -58,7 +59,7 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def seen_by(cls, excess: Symmetric, base: Symmetric, starts: np.ndarray, growth: Growth) -> Self:
-        """Find what the (D, k) vectors see of them, by block Lanczos. No w may be under −1."""
+        """Find Ritz pairs in the Krylov space of the (D, k) `starts`, by block Lanczos. Every w must be ≥ −1."""
         pole = growth.pole
         if not starts.any() or not cls.has_subspace(base.width, starts.shape[1], growth.steps):
             return cls.whole(excess, base)

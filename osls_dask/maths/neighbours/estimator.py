@@ -13,13 +13,13 @@ from osls_dask.maths.neighbours.unknown import Bands, Posterior, weigh_unknown_s
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sample import counting_covariance, rows_behind_share
 
-OWN_ROWS = 100  # from about this many rows, a nearest class's own bands count for more than those of all together
+OWN_ROWS = 100  # pseudo-rows that shrink each nearest class's distribution over the bands towards the overall one
 SPLIT_STEPS = 30  # of EM, to divide the rows of each nearest class into known and new
-MOST_STEPS = 2000  # of EM, to undo the confusion,
-SETTLED = 1e-7  # which ends when no share moves by more than this
-PRIOR_ROWS = 2.0  # of a Dirichlet prior, for a class whose rows are all misread; none for one that is never misread
-PRIOR_VARIANCE = 1 / 12  # of a share of which nothing is known but that it lies from 0 to 1
-FEW_ROWS = 10  # added to the most that a class can have, so that its prior says nothing of a small count
+MOST_STEPS = 2000  # of EM, to invert the confusion matrix
+SETTLED = 1e-7  # that EM stops when no share moves by more than this
+PRIOR_ROWS = 2.0  # a Dirichlet prior's pseudo-rows for a class, times its misclassification rate
+PRIOR_VARIANCE = 1 / 12  # of a uniform distribution on [0, 1]
+FEW_ROWS = 10  # added to the bound on a class's rows, so that the prior does not constrain a small count
 TINY = 1e-12
 
 CONFIDENCE = 0.95  # at which the unknown share's posterior is turned into standard deviations
@@ -40,25 +40,25 @@ class ClassShares(NamedTuple):
     shares: np.ndarray  # (c,)
     covariance: np.ndarray  # (c, c)
     disputed_mix: np.ndarray  # (c,): the classes that would gain what the unknown share lost
-    newness: np.ndarray  # (K, BANDS): the chance that a row in a cell is new
+    newness: np.ndarray  # (K, BANDS): the probability that a row in each cell is new
 
 
 @dataclass(frozen=True, eq=False)
 class Histograms:
-    """A target's tally beside the source's."""
+    """A target's histogram of nearest classes and distance bands, with the source's histograms."""
 
     source: SourceHistograms
     cells: np.ndarray  # (K, 2, BANDS)
-    squares: np.ndarray  # likewise, as a `Histogram` has them
-    rows: float  # of the target, that its tally rests on
+    squares: np.ndarray  # (K, 2, BANDS): each cell's sum of squared row weights
+    rows: float  # the number of target rows in the histogram
 
     @cached_property
     def target(self) -> np.ndarray:
-        """The (K, BANDS) parts of its rows, clear or not."""
+        """The (K, BANDS) fractions of the target's rows, summed over clear and unclear rows."""
         return np.asarray(self.cells.sum(axis=1))
 
     def unknown_share(self) -> Posterior:
-        """Weigh the unknown shares. Classes differ in how near they lie, so their mix is found on the way."""
+        """Find the unknown share's posterior in two rounds, since the known rows' distances depend on the class mix."""
         first = weigh_unknown_shares(self._bands_at(self._unconfuse(self.target.sum(axis=1))))
         known, _ = self._split(Division(first.share, first.new_bands, first.known_bands))
         return weigh_unknown_shares(self._bands_at(self._unconfuse(known)))
@@ -79,13 +79,13 @@ class Histograms:
 
     @cached_property
     def _rows_behind_bands(self) -> float:
-        """The equal rows that would count the rows beyond each band as surely. New rows may be a few heavy ones."""
+        """The least effective sample size of any upper tail of the bands. New rows may be a few heavy ones."""
         beyond = np.cumsum(self.target.sum(axis=0)[::-1])[:-1]
         squares = np.cumsum(self.squares.sum(axis=(0, 1))[::-1])
         return min(self.rows, *(rows_behind_share(*cut, squares[-1]) for cut in zip(beyond, squares, strict=False)))
 
     def _split(self, division: Division) -> tuple[np.ndarray, np.ndarray]:
-        """The (K,) known rows of each nearest class, and each cell's chance of being new.
+        """Give the (K,) known fraction for each nearest class, and each cell's probability of being new, by EM.
 
         New rows often crowd beside a few classes, so each has an unknown share of its own.
         """
@@ -96,7 +96,7 @@ class Histograms:
         bands /= bands.sum(axis=1, keepdims=True)
         totals = self.target.sum(axis=1, keepdims=True)
         new = known = totals
-        pressure = 1.0  # on the odds, so that the new rows come to the unknown share
+        pressure = 1.0  # scales the odds of being new, so that the new rows add up to the unknown share
         for _ in range(SPLIT_STEPS):
             # One row at the target's own odds keeps a small class from going wholly to either side by chance.
             as_new = (new / (new.sum() + TINY) + 1 / self.rows) * pressure * unknown * (new_bands + TINY)
@@ -110,7 +110,7 @@ class Histograms:
     def _unconfuse(self, by_nearest: np.ndarray) -> np.ndarray:
         """The likeliest (c,) mix of the classes, given (K,) rows by their nearest class.
 
-        Among overlapping classes, noise would drive some shares to 0. A weak prior keeps them off it.
+        A weak prior keeps noise from driving the shares of overlapping classes to 0.
         """
         confusion = self.source.steadied + TINY
         observed = by_nearest / by_nearest.sum()
@@ -126,13 +126,13 @@ class Histograms:
         return mix
 
     def _row_parts(self) -> np.ndarray:
-        """(K,): what a row of each nearest class counts for, with one average row among them. 1/n if all are equal."""
+        """(K,): Σ w² / Σ w for each nearest class, smoothed by one average row. It is 1/n for equal weights."""
         return np.asarray(
             (self.squares.sum(axis=(1, 2)) + 1 / self.rows**2) / (self.target.sum(axis=1) + 1 / self.rows)
         )
 
     def _covariance(self, shares: np.ndarray, doubts: np.ndarray) -> np.ndarray:
-        """Of the (c,) shares, from the counting of both sides' rows and from the (K,) doubt about which are new."""
+        """The covariance of the (c,) shares, from sampling both sides and from the (K,) doubt about new rows."""
         confusion = self.source.by_nearest
         expected = shares @ confusion
         weights = shares**2 / self.source.rows
@@ -143,24 +143,24 @@ class Histograms:
         unseen = 1 / self.rows**2 + (weights / self.source.rows) @ confusion
         noise = of_target + of_source + np.diag(unseen)
         information = confusion @ linalg.solve(noise, confusion.T, assume_a="pos")
-        # Where classes cannot be told apart, each still has no more rows than are found where it would put them.
+        # Even a confusable class's share is bounded by the rows found at its most frequent nearest class.
         found = expected[confusion.argmax(axis=1)] / confusion.max(axis=1)
         most = found * self.source.is_placed + FEW_ROWS / self.rows
         return np.asarray(linalg.inv(information + np.diag(1 / np.minimum(most**2, PRIOR_VARIANCE))))
 
 
 class NeighbourSigns(NamedTuple):
-    """What the gate is shown of a fit."""
+    """The statistics of a neighbours fit that the gate uses."""
 
     estimate: Estimate  # in the open set
-    misfit: float  # the χ² of the best account of the distances, for each band
-    rows: float  # of the target, that were tallied
+    misfit: float  # χ² per band of the best-fitting model of the distances
+    rows: float  # the number of target rows in the histogram
     visibility: np.ndarray  # (c,): as the kernel estimator's, but reckoned from how well the classes are told apart
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourFit:
-    """A target's tally beside the source's, and what it says of the unknown share."""
+    """The target's and the source's histograms, and the posterior of the unknown share."""
 
     histograms: Histograms
     unknown: Posterior
@@ -178,7 +178,7 @@ class NeighbourFit:
         return self.histograms.class_shares(self._division(self.unknown.share)).newness
 
     def estimates(self, closed_set: bool) -> dict[Hypothesis, Estimate]:
-        """Give the shares. What the unknown share loses, the classes gain whose rows are in doubt."""
+        """Give the shares. The unknown share's error is passed on to the classes whose rows may be new."""
         unknown = 0.0 if closed_set else self.unknown.share
         low, high = (0.0, 0.0) if closed_set else self.unknown.ends(CONFIDENCE)
         fall, rise = np.maximum([unknown - low, high - unknown], 0) / normal_quantile(CONFIDENCE)
@@ -195,12 +195,12 @@ class NeighbourFit:
 
 
 class NeighbourEstimator(NamedTuple):
-    """It sees what random features miss: scattered strays in wide rows, and hundreds of classes."""
+    """The estimator for cases that random features miss: scattered outliers in wide rows, and hundreds of classes."""
 
     source: SourceHistograms
 
     def fit(self, target: KeySummary) -> NeighbourFit:
-        """Compare the target's tally with the source's."""
+        """Compare the target's histogram with the source's."""
         n_nearest = self.source.n_nearest
         histograms = Histograms(
             self.source, target.histogram.table(n_nearest), target.histogram.table_of_squares(n_nearest), target.sampled

@@ -1,4 +1,4 @@
-"""The classes' tallies, in the forms that a solve needs. They are made once, however many groups follow."""
+"""The source classes' histograms, in the forms that a solve needs. They are prepared once per model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ CROSS_FITTED_ROWS = 2 * LEAST_ROWS  # a smaller class may have too few outside s
 
 @dataclass(frozen=True, eq=False)
 class SourceHistograms:
-    """Where each class's own rows fall. No row met a prototype that it had a part in."""
+    """Each class's histogram. It is cross-fitted: no row is compared with a prototype that it helped to build."""
 
     parts: sparse.csr_array  # (c, K × CELLS_EACH)
-    rows: np.ndarray  # (c,): that each tally rests on
+    rows: np.ndarray  # (c,): the number of rows in each histogram
 
     @classmethod
     def prepare(cls, classes: Sequence[KeySummary], prototypes: PrototypeBlock | None) -> Self | None:
-        """Gather the classes' tallies, if the model has prototypes."""
+        """Gather the classes' histograms, if the model has prototypes."""
         if prototypes is None:
             return None
         histograms = [summary.histogram for summary in classes]
@@ -37,7 +37,7 @@ class SourceHistograms:
 
     @property
     def n_nearest(self) -> int:
-        """K."""
+        """K, the number of the prototypes' classes."""
         return int(self.parts.shape[1] // CELLS_EACH)
 
     @property
@@ -53,7 +53,7 @@ class SourceHistograms:
 
     @cached_property
     def steadied(self) -> np.ndarray:
-        """The confusion matrix with less of its noise. Where one row of a class went says little of the next."""
+        """The confusion matrix, denoised by moving one row from each cell to the class's largest cell."""
         confusion = self.by_nearest
         steadied = np.maximum(confusion - 1 / self.rows[:, None], 0)
         steadied[np.arange(len(confusion)), confusion.argmax(axis=1)] += 1 - steadied.sum(axis=1)
@@ -66,15 +66,15 @@ class SourceHistograms:
         return is_placed | ~is_placed.any()
 
     def mixture(self, mix: np.ndarray) -> np.ndarray:
-        """The (K, 2, BANDS) tally of the classes in this (c,) mix."""
+        """The (K, 2, BANDS) histogram of the classes in this (c,) mix."""
         return np.asarray(mix @ self.parts).reshape(-1, 2, BANDS)
 
     @cached_property
     def confusion(self) -> Confusion:
-        """The pairs of classes whose rows go to the same nearest classes, but for chance."""
+        """The sets of classes whose rows of the confusion matrix differ only by sampling noise (Hellinger distance)."""
         roots = np.sqrt(self.by_nearest)
         squared_distances = 2 - 2 * roots @ roots.T
-        # Between twins, each cell that holds rows adds about a quarter of the inverse rows of each.
+        # Between identical classes, each occupied cell adds about (1/n_i + 1/n_j) / 4 to the squared distance.
         noise = (1 / self.rows[:, None] + 1 / self.rows) / 4
         cells = np.count_nonzero(roots, axis=1)
         freedom = np.maximum(np.maximum.outer(cells, cells) - 1, 1)

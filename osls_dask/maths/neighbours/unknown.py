@@ -1,7 +1,7 @@
 """The unknown share, from how much further from the prototypes the target lies than the known classes do.
 
-The known rows are standard normal on the scale of scale.py, and new rows are a second heap further out. A grid of such
-heaps and shares is weighed by Bayes' rule.
+Distances are binned into bands, whose edges are put on a probit scale so that the known rows are standard normal. New
+rows are a second component further out. Bayes' rule weighs a grid of that component's shapes and shares.
 """
 
 from itertools import product
@@ -10,22 +10,22 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-PSEUDO_ROWS = 3 / 8  # added to each band. It keeps the scale finite, and with it a count's root has a steady variance
+PSEUDO_ROWS = 3 / 8  # added to each band, to keep the probit scale finite and stabilise the variance of √count
 
 SHARES = np.linspace(0, 1, 401) ** 2  # finer near 0, where the bands pin the share more closely
-NOTHING_NEW = 0.5  # the prior chance of a share of exactly 0
-# New rows: their deviations, and how many of those their middle lies out. At the least, a tenth of them is as near
-# as the known rows' median. Nearer ones could not be told from more known rows.
+NOTHING_NEW = 0.5  # the prior probability of a share of exactly 0
+# Normal components for new rows: their standard deviations, and their means in units of those deviations. At most a
+# tenth of a component lies below the known rows' median; nearer ones could not be told from known rows.
 NEW_DEVIATIONS = (0.65, 0.8, 1.0, 1.25, 1.6)
 NEW_DISTANCES = (1.3, 1.6, 2.0, 2.4, 3.0, 4.0, 8.0)
-NARROW_DEVIATION = 0.3  # strays in wide rows are all about equally far,
-NARROW_MIDDLES = (1.3, 1.7, 2.1, 2.5, 2.9)  # at any of these places
+NARROW_DEVIATION = 0.3  # outliers in many dimensions are all about equally far, so narrow components are tried too
+NARROW_MIDDLES = (1.3, 1.7, 2.1, 2.5, 2.9)  # the means of the narrow components
 TIGHT_BANDS = 5  # a tight new cluster may also lie wholly in one of so many outermost bands
-NEW_ROUGHNESS = 0.2  # by what part of itself a band of new rows may differ from those shapes
+NEW_ROUGHNESS = 0.2  # the relative error allowed between a band's new rows and these shapes
 
 
 class Bands(NamedTuple):
-    """The parts of the known rows and of the target in each band, and the rows that each rests on."""
+    """The fractions of the known rows and of the target in each distance band, with their sample sizes."""
 
     known: np.ndarray  # (BANDS,)
     source_rows: float
@@ -34,17 +34,17 @@ class Bands(NamedTuple):
 
     @classmethod
     def measure(cls, known: np.ndarray, source_rows: float, target: np.ndarray, target_rows: float) -> Self:
-        """Give every band some of the known rows."""
+        """Add pseudo-rows to the known rows, so that no band is empty."""
         padded = known + PSEUDO_ROWS / source_rows
         return cls(padded / padded.sum(), source_rows, target, target_rows)
 
     @property
     def edges(self) -> np.ndarray:
-        """The (BANDS − 1,) edges, on the scale."""
+        """The (BANDS − 1,) edges between the bands, on the probit scale."""
         return np.asarray(special.ndtri(np.cumsum(self.known)[:-1]))
 
     def of_normal(self, middle: float, deviation: float) -> np.ndarray:
-        """The (BANDS,) parts of rows that are normal on the scale.
+        """The (BANDS,) fractions of a normal distribution on the probit scale.
 
         No known row marks the last edge, so the last two bands divide their rows as the target's do.
         """
@@ -55,20 +55,20 @@ class Bands(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """What the bands say of the unknown share."""
+    """The posterior distribution of the unknown share, given the bands."""
 
     probabilities: np.ndarray  # of each of SHARES, if something is new; they sum to 1
     nothing_new: float  # the probability of a share of exactly 0
     new_bands: np.ndarray  # (BANDS,): where the unknown rows lie
     known_bands: np.ndarray  # (BANDS,)
-    misfit: float  # the χ² of the best heap and share, for each band
+    misfit: float  # χ² per band of the best component and share
 
     @property
     def share(self) -> float:
         return self._quantile(0.5, self.nothing_new)
 
     def ends(self, confidence: float) -> tuple[float, float]:
-        """Bound it. That nothing may be new lowers only the lower end, so that a small share is never ruled out."""
+        """Give the credible interval. The upper end ignores the point mass at 0, so a small share stays possible."""
         return self._quantile((1 - confidence) / 2, self.nothing_new), self._quantile((1 + confidence) / 2, 0)
 
     def _quantile(self, level: float, at_0: float) -> float:
@@ -76,10 +76,10 @@ class Posterior(NamedTuple):
 
 
 def weigh_unknown_shares(bands: Bands) -> Posterior:
-    """Weigh each kind of heap at each share. The square root of a count is nearly normal, with a steady variance."""
-    heaps = [bands.of_normal(far * wide, wide) for far, wide in product(NEW_DISTANCES, NEW_DEVIATIONS)]
-    heaps += [bands.of_normal(middle, NARROW_DEVIATION) for middle in NARROW_MIDDLES]
-    kinds = np.vstack([*heaps, np.eye(len(bands.known))[-TIGHT_BANDS:]])
+    """Compute the posterior over components and shares. The likelihood takes the roots of the counts as normal."""
+    components = [bands.of_normal(far * wide, wide) for far, wide in product(NEW_DISTANCES, NEW_DEVIATIONS)]
+    components += [bands.of_normal(middle, NARROW_DEVIATION) for middle in NARROW_MIDDLES]
+    kinds = np.vstack([*components, np.eye(len(bands.known))[-TIGHT_BANDS:]])
     prior = (1 - NOTHING_NEW) * np.gradient(SHARES)
     prior[0] = NOTHING_NEW
     # Arrays are (kinds, shares, bands).
