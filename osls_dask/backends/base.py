@@ -1,4 +1,4 @@
-"""What the passes ask of a device."""
+"""The interface that the CPU and GPU back ends give to the passes."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -7,9 +7,9 @@ import numpy as np
 
 from osls_dask.maths.summaries.moments import Moments
 
-# Rows to add to a buffer. They keep its columns off the same cache sets, where a power-of-two stride would put them.
+# Spare rows in a buffer. Without them, a power-of-two stride would put every column in the same CPU cache sets.
 PADDING = 144
-Factors = np.ndarray | None  # (n,): what each row counts for, in float32 for the sums; None if all count once
+Factors = np.ndarray | None  # (n,): the rows' weights, in float32 for the sums; None if every row counts once
 
 
 class Backend(Protocol):
@@ -18,7 +18,7 @@ class Backend(Protocol):
     on_gpu: bool
 
     def buffer(self, shape: tuple[int, int]) -> np.ndarray:
-        """Room for rows, in the memory that this device reads fastest."""
+        """Allocate a buffer for rows, in the memory that this device reads fastest."""
 
     def start_sums(self, rows: np.ndarray, bounds: np.ndarray, factors: Factors = None) -> Callable[[], np.ndarray]:
         """Start on the (keys, D) float64 sums of φ over rows[:, bounds[k]:bounds[k + 1]], each times its factor.

@@ -1,4 +1,4 @@
-"""Compiled classifiers. Rows are taken in runs and dealt to their folds, so that many meet the same weights at once."""
+"""Compiled networks and forests. Rows are sorted into their folds, so that many use the same weights at once."""
 
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +11,7 @@ from osls_dask.maths.features.classifiers import FOLDS, INPUT_CLIP, NetworkBlock
 
 RUN = 4096  # rows
 TOGETHER = 8  # rows that go down a tree side by side, so that their loads overlap
-NO_FLOOR = -1e30  # for a layer that is not rectified
+NO_FLOOR = -1e30  # for a layer with no ReLU
 
 
 class Network(NamedTuple):
@@ -24,7 +24,7 @@ class Network(NamedTuple):
 
     @classmethod
     def prepare(cls, block: NetworkBlock) -> Self:
-        """An odd layer gets one more unit, of zeros."""
+        """Pad a layer that has an odd number of units with one unit of zeros."""
         hidden, output = (np.pad(w, [(0, 0), (0, w.shape[1] % 2), (0, 0)]) for w in (block.hidden, block.output))
         return cls(block.router.copy(), hidden.astype(np.float32), output.astype(np.float32), block.width)
 
@@ -60,7 +60,7 @@ def load_panel(rows: np.ndarray, start: int, chosen: np.ndarray, panel: np.ndarr
 
 @inlined
 def clipped(values: Any) -> Any:
-    """A vector of inputs, as a network reads them."""
+    """Clip a vector of a network's inputs to ±INPUT_CLIP."""
     limit = np.float32(INPUT_CLIP)
     raised = maximum(values, -limit)
     return maximum(raised * -1.0, -limit) * -1.0  # min(x, limit) is −max(−x, −limit)
@@ -85,7 +85,7 @@ def apply_layer(inputs: np.ndarray, weights: np.ndarray, floor: float, out: np.n
 
 @inlined
 def _exp(x: Any) -> Any:
-    """For x ≤ 0, to about 1e-7: the series of exp(x/64) − 1, squared six times without adding the 1."""
+    """exp(x) for x ≤ 0, to about 1e-7: the series of exp(x/64) − 1, squared six times without adding the 1."""
     t = maximum(x, -30.0) * (1 / 64)
     series = multiply_add(t, 1 / 120, 1 / 24)
     series = multiply_add(series, t, 1 / 6)
@@ -98,7 +98,7 @@ def _exp(x: Any) -> Any:
 
 @inlined
 def softmax(logits: np.ndarray, n_classes: int, live: np.ndarray) -> None:
-    """Turn a panel's logits into probabilities, each row's times its entry in `live`."""
+    """Turn a panel's logits into probabilities, and multiply each row's probabilities by its entry in `live`."""
     largest = load_wide(logits, 0)
     total = zero()
     for k in range(1, n_classes):
@@ -115,9 +115,9 @@ def softmax(logits: np.ndarray, n_classes: int, live: np.ndarray) -> None:
 def run_network(
     rows: np.ndarray, first: int, stop: int, factors: np.ndarray, network: Network, out: np.ndarray
 ) -> np.ndarray:
-    """The sums of the probabilities over rows[:, first:stop], which also fill `out`, (c, m), unless it is empty.
+    """Sum the class probabilities over rows[:, first:stop], and write them to `out`, (c, m), unless that is empty.
 
-    Each row's are multiplied by its factor, unless `factors` is empty.
+    Each row's probabilities are multiplied by the row's factor, unless `factors` is empty.
     """
     router, hidden, output, n_classes = network
     panel = aligned(len(router) * WIDE)

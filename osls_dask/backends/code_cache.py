@@ -14,7 +14,7 @@ from osls_dask.version import __version__
 
 
 class SharedCache(FunctionCache):
-    """One that any number of workers can fill at once, and whose full disk fails no job."""
+    """A Numba cache that many workers can fill at once. A full disk does not fail the job."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -26,9 +26,9 @@ class SharedCache(FunctionCache):
 
 
 class _FileForEachKey(IndexDataCacheFile):
-    """Numba numbers its files in an index, so two workers may give one number to code for other types or processors.
+    """Names each cache file by a hash of all that its code depends on, and writes the file atomically.
 
-    Here a file's name follows from all that its code depends on, and it is written whole by a rename.
+    Numba's own index numbers the files, so two workers could give one number to code for different types or processors.
     """
 
     def save(self, key: Any, data: Any) -> None:
@@ -45,6 +45,6 @@ class _FileForEachKey(IndexDataCacheFile):
 
 @cache
 def _kernels_stamp() -> str:
-    """Kernels take in helpers from each other's files, where Numba itself would notice no change."""
+    """Hash the back ends' source files. Numba would not notice a change to a helper inlined from another file."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     return hashlib.sha256(repr((__version__, sources)).encode()).hexdigest()

@@ -44,7 +44,7 @@ class CpuBlock(ABC):
 
 
 def prepare(block: Block) -> CpuBlock:
-    """Make a block ready to run. Every kind of block has its line here."""
+    """Make a block ready to run. Every kind of block needs a case here."""
     match block:
         case FourierBlock():
             return _Fourier(block)
@@ -104,7 +104,8 @@ class _Forest(CpuBlock):
     def __init__(self, block: ForestBlock) -> None:
         super().__init__(block)
         self._block = block
-        parts = np.linspace(0, 1, block.roots.shape[1] + 1)  # of the votes, for each count of them
+        # The fraction of the trees, for each possible number of votes.
+        parts = np.linspace(0, 1, block.roots.shape[1] + 1)
         knots = block.knots[:, None]
         self._ramps = np.maximum(parts - knots, 0) / (1 - knots)  # (knots, counts)
 

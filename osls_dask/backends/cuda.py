@@ -1,4 +1,4 @@
-"""The GPU as one process holds it: CuPy, the compiled kernels, a stream for each thread, and copies of rows."""
+"""One process's use of the GPU: CuPy, the compiled kernels, a stream for each thread, and copies of rows."""
 
 import importlib
 import threading
@@ -11,7 +11,7 @@ import numpy as np
 
 COMPILER_OPTIONS = ("--std=c++17",)
 BATCH_BYTES = 256 << 20  # the most device memory for a thread's batch
-FREE_PART = 1 / 8  # and no more than this part of what is free, since other threads and programs use the card too
+FREE_PART = 1 / 8  # and at most this fraction of the free memory, since other threads and programs use the GPU too
 DeviceArray = Any  # a cupy.ndarray; CuPy is optional, so its types cannot be named
 
 
@@ -27,7 +27,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 class Gpu:
-    """This process's card. Making one imports CuPy, and raises whatever that does."""
+    """This process's GPU. The constructor imports CuPy, and lets any error of that import through."""
 
     def __init__(self) -> None:
         self.cupy: Any = importlib.import_module("cupy")
@@ -60,7 +60,7 @@ class Gpu:
         return int(on_card + self.cupy.get_default_memory_pool().free_bytes())
 
     def pinned(self, shape: tuple[int, int]) -> np.ndarray:
-        """Float32 memory of the host's, from which a copy need not wait."""
+        """Allocate pinned float32 host memory, from which copies to the GPU are asynchronous."""
         try:
             return self._cupyx.empty_pinned(shape, np.float32)
         except Exception as error:
@@ -91,7 +91,10 @@ class DeviceWork:
             self._batch_bytes = min(BATCH_BYTES, int(FREE_PART * gpu.free_bytes()))
 
     def in_batches(self, items: int, item_bytes: int, run: Callable[[int, int], None]) -> None:
-        """Call run(start, stop) over the items. It allocates before it adds to any total, so it can be tried again."""
+        """Call run(start, stop) over the items, halving the batch whenever memory runs out.
+
+        `run` must allocate before it adds to any total, so that it can be retried.
+        """
         start = 0
         while start < items:
             size = min(items - start, max(1, self._batch_bytes // item_bytes))
@@ -108,7 +111,7 @@ class DeviceWork:
 
     @contextmanager
     def on_stream(self) -> Iterator[None]:
-        """Queue all that is done within on this thread's stream."""
+        """Queue the work of the `with` block on this thread's stream."""
         try:
             with self._gpu.stream:
                 yield

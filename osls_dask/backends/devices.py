@@ -19,7 +19,7 @@ from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.features.fourier import TILE_BASES, FourierBlock
 
 NO_DEVICE = 100  # cudaErrorNoDevice
-TOLERANCE = 1e-6  # of a mean or a covariance; the two devices differ by a tenth of it at most
+TOLERANCE = 1e-6  # for a mean or a covariance; the CPU and the GPU differ by a tenth of this at most
 
 _lock = threading.Lock()
 
@@ -35,7 +35,7 @@ class _Finding(NamedTuple):
 
 
 def open_backend(feature_map: FeatureMap, device: str) -> Backend:
-    """The feature map on this process's GPU, if `device` allows that and it has one, and else on its CPU."""
+    """Run the feature map on this process's GPU, if there is one and `device` allows it, and else on the CPU."""
     gpu = choose_gpu(device)
     if gpu and any(map(runs_on_gpu, feature_map.blocks)):
         return GpuBackend(gpu, feature_map)
@@ -57,7 +57,7 @@ def choose_gpu(device: str) -> Gpu | None:
 
 
 def gpu_failures(device: str) -> set[str]:
-    """Why `auto` passed over this process's GPU, if it has one."""
+    """Say why device='auto' did not use this process's GPU, if there is a GPU and it failed."""
     if device == "auto" and choose_gpu(device) is None and _find().failed:
         return {f"{socket.gethostname()}: {_find().cause}"}
     return set()
@@ -70,7 +70,7 @@ def count_gpus() -> int:
     """
     try:
         return _count()
-    except Exception:  # the workers will find the same, and say so
+    except Exception:  # the workers will meet the same error, and report it
         return 0
 
 
@@ -102,13 +102,13 @@ def _find() -> _Finding:
         _check(gpu)
     except _Absent as absent:
         return _Finding(None, str(absent))
-    except Exception as error:  # CuPy, NVRTC, cuBLAS and the driver each have their own
+    except Exception as error:  # CuPy, NVRTC, cuBLAS and the driver each have their own exception types
         return _Finding(None, f"{type(error).__name__}: {' '.join(str(error).split())[:400]}", failed=True)
     return _Finding(gpu)
 
 
 def _check(gpu: Gpu) -> None:
-    """Run every kernel and cuBLAS, on ragged sizes."""
+    """Run every CUDA kernel and cuBLAS on uneven sizes, and compare the results with the CPU's."""
     rng = np.random.default_rng(0)
     fourier = FourierBlock(rng.normal(size=(2, TILE_BASES, 3)))
     network_shapes = [(3,), (FOLDS, HIDDEN_UNITS, 4), (FOLDS, 5, HIDDEN_UNITS + 1)]
@@ -125,5 +125,5 @@ def _check(gpu: Gpu) -> None:
         return np.concatenate([means.ravel(), moments.mean, moments.covariance])
 
     gap = np.abs(answers(GpuBackend(gpu, feature_map)) - answers(CpuBackend(feature_map))).max()
-    if not gap <= TOLERANCE:  # which NaN is not either
+    if not gap <= TOLERANCE:  # written so that NaN fails too
         raise ArithmeticError(f"its answer to a small check is {gap:.2g} away from the CPU's")

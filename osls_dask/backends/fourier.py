@@ -1,4 +1,4 @@
-"""The hot loop: Fourier features of standardised rows, from a quarter of the sines.
+"""The hot loop: Fourier features of standardised rows, computing only a quarter as many sines as features.
 
 Rows lie along the vectors' lanes, and pass through in strips that stay in the first-level cache. For each tile,
 a strip gives 16 *waves*: the cosine and sine of its 8 base frequencies. The 8 × 8 products of the u waves with the
@@ -29,7 +29,7 @@ from osls_dask.maths.features.fourier import TILE_BASES, TILE_FEATURES, FourierB
 
 STRIP = 256  # rows
 PANEL = 2 * WIDE  # rows that are projected together
-SIDE = TILE_BASES // 2  # a tile's u, or its v
+SIDE = TILE_BASES // 2  # the base frequencies in one side of a tile: the u side or the v side
 FLOAT32_RUN = 128 * NARROW  # rows between flushes to float64: a float32 lane adds up 128 terms at most
 
 # Minimax polynomials in r² for sin(2πr) / r and cos(2πr) on |r| ≤ ½, off by 1e-7 and 8e-7 at most.
@@ -108,7 +108,7 @@ def _project_sparse(strip: np.ndarray, panel: int, bases: Bases, base: int, wave
 
 @inlined
 def _project_dense(strip: np.ndarray, panel: int, bases: Bases, base: int, waves: np.ndarray, at: int) -> None:
-    """The same for a dense side, with the same result."""
+    """Do as `_project_sparse` does, faster, for a dense side."""
     starts, columns, turns, _, _ = bases
     size = np.uintp(starts[base + 1] - starts[base])
     for i in range(0, PANEL, DOUBLE):
@@ -178,7 +178,7 @@ def _add_products(waves: np.ndarray, count: int, lanes: np.ndarray, tile: int) -
 
 @inlined
 def _scale_u_waves(waves: np.ndarray, factors: np.ndarray) -> None:
-    """Every feature is linear in the u waves, so this scales all of a row's."""
+    """Multiply each row's u waves by its factor. Every feature is linear in those waves, so all are scaled."""
     for wave in range(8):
         line = waves[wave * STRIP :]
         for i in range(len(factors)):
@@ -195,8 +195,8 @@ def _add_angles(cos_cos: float, cos_sin: float, sin_cos: float, sin_sin: float) 
 def feature_sums(rows: np.ndarray, bounds: np.ndarray, factors: np.ndarray, bases: Bases) -> np.ndarray:
     """The sum of the features over rows[:, bounds[k]:bounds[k + 1]], for each k.
 
-    `rows` is (d, n) float32. So are the (n,) `factors`, which are empty if every row counts once. The result is
-    (keys, D) float64.
+    `rows` is (d, n) float32. `factors` is (n,) float32, or empty if every row counts once. The result is (keys, D)
+    float64.
     """
     tiles = len(bases.starts) // TILE_BASES
     width = tiles * TILE_FEATURES

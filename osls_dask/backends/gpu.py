@@ -18,8 +18,8 @@ from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.summaries.moments import Moments
 
 SEGMENT_ROWS = 1024  # summed in float32 by one warp: 32 terms a lane
-LEAST_SEGMENT_ROWS = 128  # which a warp takes in one step
-SEGMENTS = 256  # of a batch, to keep a card busy. Wide rows come in small batches, and so get shorter segments
+LEAST_SEGMENT_ROWS = 128  # the rows that a warp takes in one step
+SEGMENTS = 256  # per batch, to keep the GPU busy. Wide rows come in small batches, and so get shorter segments
 
 
 def segment_rows(n_rows: int) -> int:
@@ -104,7 +104,7 @@ class GpuBackend:
 
     @property
     def _row_bytes(self) -> int:
-        """Of one row and its features."""
+        """The device memory that one row and its features take."""
         return 4 * self._feature_map.n_inputs + 8 * self._device_width
 
     def _features(self, rows: np.ndarray, start: int, stop: int) -> DeviceArray:

@@ -15,7 +15,7 @@ TILES_TOGETHER = 4  # the warps of a CUDA block, which read the same rows and so
 
 
 def runs_on_gpu(block: Block) -> bool:
-    """Whether there is a CUDA kernel for it. Any other block runs on the worker's CPU."""
+    """Whether the block has a CUDA kernel. Any other block runs on the worker's CPU."""
     if isinstance(block, NetworkBlock):
         return block.units == HIDDEN_UNITS and block.width <= NETWORK_CLASSES
     return isinstance(block, FourierBlock)
@@ -24,7 +24,7 @@ def runs_on_gpu(block: Block) -> bool:
 class GpuBlock:
     """One block on the device.
 
-    `offset` is the place of its first feature among all. Its `rows` are (d, n), and on the device.
+    `offset` is the index of the block's first feature in the feature map. `rows` are (d, n), and on the device.
     """
 
     def __init__(self, gpu: Gpu, block: Block, offset: int) -> None:
@@ -45,12 +45,12 @@ class GpuBlock:
         self, rows: DeviceArray, segments: DeviceArray, sums: DeviceArray, factors: DeviceArray | None
     ) -> None:
         """Queue adding each segment's features, times any (n,) factors, to its key's row of the (keys, D) sums."""
-        weighting = (np.int32(0), rows) if factors is None else (np.int32(1), factors)  # the first is never read
+        weighting = (np.int32(0), rows) if factors is None else (np.int32(1), factors)  # `rows` is a placeholder
         stride = np.int32(rows.shape[1])
         self._launch("sums", len(segments), rows, stride, *weighting, segments, sums, np.int32(sums.shape[1]))
 
     def write_features(self, rows: DeviceArray, out: DeviceArray) -> None:
-        """Queue writing its part of the (D, n) features."""
+        """Queue writing this block's part of the (D, n) features."""
         self._launch("features", math.ceil(rows.shape[1] / WARP), rows, np.int32(rows.shape[1]), out)
 
     def _launch(self, name: str, blocks: int, *arguments: object) -> None:

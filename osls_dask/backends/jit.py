@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def compiled(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk if any folder can take it."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    # Jobs work without the cache: where no folder can be written, and where Numba has renamed what it builds on.
+    # The cache is optional: there may be no writable folder, or Numba may have renamed the private names that it uses.
     with suppress(RuntimeError, ImportError, AttributeError, TypeError):
         from osls_dask.backends.code_cache import SharedCache
 

@@ -1,4 +1,4 @@
-"""Compiled steps between the columns and the feature map: hash and place levels, standardise, sample, and sort."""
+"""Compiled steps between the columns and the feature map: hash and encode categories, standardise, sample, sort."""
 
 import numpy as np
 
@@ -8,15 +8,15 @@ from osls_dask.maths.features.block import CLIP
 HASH_RANGE = 2**53  # a row is drawn when its hash, from 0 up to this, is below its key's threshold
 LEAST_LEVEL_HASH = 2**52  # a level's hash is a whole number from this up to twice this, which a float64 holds exactly
 STRIP = 1024  # rows that are worked on at a time, so that they stay in the cache
-SLOTS_EACH = 16  # in a hash table, at least, for each level of a vocabulary, so that a look-up seldom takes two steps
-LOWER_CASE = 0x20  # the bit that makes an ASCII letter small
+SLOTS_EACH = 16  # hash-table slots per level of a vocabulary, at least, so that collisions are rare
+LOWER_CASE = 0x20  # the bit that makes an ASCII letter lower case
 TRUE = int.from_bytes(b"true")
 FALSE = int.from_bytes(b"false")
 
 
 @compiled
 def standardise_column(values: np.ndarray, centre: float, inverse_scale: float, out: np.ndarray) -> bool:
-    """Write one column's standardised values. Return False if any is NaN or needs clipping, which is left undone."""
+    """Write one column's standardised values. Return False if any is NaN or too large; the caller must then clip."""
     wild = np.uint32(0)
     for i in range(len(values)):
         z = np.float32((np.float64(values[i]) - centre) * inverse_scale)  # float32 would lose the data to an offset
@@ -108,7 +108,7 @@ def _digit_of_truth(data: np.ndarray, start: int, stop: int) -> int:
 
 @inlined
 def _end_of_level(data: np.ndarray, start: int, stop: int) -> int:
-    """Where the point stands, if the bytes are a whole number with a point and zeros; or else `stop`."""
+    """The index of the decimal point, if the bytes are a whole number such as "7.00"; otherwise `stop`."""
     point = stop - 1
     while point > start and data[point] == ord("0"):
         point -= 1
@@ -132,7 +132,7 @@ def look_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 @compiled
 def place_one_hot(hashes: np.ndarray, listed: np.ndarray, height: np.float32, out: np.ndarray) -> None:
-    """Write `height` to the input of each row's level among the k listed, or else to the last of k + 1 inputs."""
+    """One-hot encode: write `height` to the input of each row's level, or to the last of k + 1 inputs if not listed."""
     for start in range(0, len(hashes), STRIP):
         strip = hashes[start : start + STRIP]
         other = out[len(listed), start:]
@@ -149,9 +149,9 @@ def place_one_hot(hashes: np.ndarray, listed: np.ndarray, height: np.float32, ou
 def place_on_sphere(
     bits: np.ndarray, vocabulary: np.ndarray, radius: np.float32, outer_radius: np.float32, out: np.ndarray
 ) -> None:
-    """Write to the (k, at least n) `out` the point that follows from each of n hashes, which are given as uint64.
+    """Map each of n level hashes (as uint64) to a pseudo-random point on a sphere, in the (k, at least n) `out`.
 
-    If there is a vocabulary, likewise given, a level that is not in it lies at the outer radius.
+    If a vocabulary of hashes is given, a level that is not in the vocabulary lies at `outer_radius`.
     """
     table = _hash_table(vocabulary)
     lows = np.empty(STRIP, np.uint32)
@@ -195,7 +195,7 @@ def _hash_table(bits: np.ndarray) -> np.ndarray:
 
 @inlined
 def _slot_of(table: np.ndarray, level: np.uint64) -> np.uint64:
-    """The slot that holds a hash, or else the free one that it would take."""
+    """The slot that holds a hash, or else the free slot where the hash would go."""
     mask = np.uint64(len(table) - 1)
     slot = level & mask
     while table[slot] != level and table[slot] != 0:
@@ -205,7 +205,7 @@ def _slot_of(table: np.ndarray, level: np.uint64) -> np.uint64:
 
 @inlined
 def _coordinate(low: np.uint32, high: np.uint32) -> np.float32:
-    """A bell-shaped number that is never 0: the sum of the two halves of a hash, which has 32 bits to be vectorised."""
+    """A bell-shaped number that is never 0: the sum of the halves of a 32-bit hash, which vectorises well."""
     state = np.uint32(np.uint32(low ^ (low >> np.uint32(16))) * np.uint32(0x85EBCA6B) + high)
     state = np.uint32(np.uint32(state ^ (state >> np.uint32(13))) * np.uint32(0xC2B2AE35))
     state = np.uint32(state ^ (state >> np.uint32(16)))

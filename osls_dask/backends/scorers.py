@@ -1,6 +1,6 @@
-"""Run the groups' scorers over rows, in a compiled kernel.
+"""A compiled CPU kernel for the scorers: the small networks, one per group, that give rows their probabilities.
 
-There is none for the GPU: to gather a group's rows and scatter its chances costs the host more than this whole kernel.
+There is no GPU kernel: gathering a group's rows and scattering the results would cost the host more than this kernel.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class Scorers(NamedTuple):
     def probabilities(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Score (d, at least n) standardised rows by the scorers of their (n,) uint32 groups, into (c + 1, n).
 
-        A row whose group is past the scorers is not read, and gets NaN.
+        A row whose group number has no scorer is not read, and gets NaN.
         """
         probabilities = np.empty((self.n_outputs, len(groups)), np.float32)
         order, bounds = _order_by_group(groups, self.n_groups)
@@ -51,7 +51,7 @@ class Scorers(NamedTuple):
         return probabilities
 
     def sums(self, probabilities: np.ndarray, groups: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """Add up (c + 1, n) chances, and each row's largest, by group and with any (n,) weights, into (g, c + 2)."""
+        """Sum the (c + 1, n) probabilities, and each row's largest, by group and with any (n,) weights: (g, c + 2)."""
         sums = np.zeros((self.n_groups, self.n_outputs + 1))
         _add_by_group(probabilities, groups, np.ones(len(groups)) if weights is None else weights, sums)
         return sums
@@ -76,7 +76,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 @compiled
 def _order_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """List the rows group by group. Those of group g are from bounds[g] up to bounds[g + 1], and any others follow."""
+    """Sort the row indices by group. Group g has order[bounds[g]:bounds[g + 1]], and rows of no group come last."""
     bounds = np.zeros(n_groups + 2, np.intp)
     if len(groups) and groups.min() == groups.max():
         bounds[min(groups[0], n_groups) + 1 :] = len(groups)
@@ -102,7 +102,7 @@ def _score_groups(
     layers: tuple[np.ndarray, ...],
     out: np.ndarray,
 ) -> None:
-    """Write the chances of these groups' rows to their places in `out`, a panel of WIDE rows at a time."""
+    """Write the probabilities of these groups' rows to `out`, a panel of WIDE rows at a time."""
     most_units = max([layer.shape[1] for layer in layers])
     panel = aligned(len(rows) * WIDE)
     units = (aligned(most_units * WIDE), aligned(most_units * WIDE))  # the layers write to these in turn
@@ -157,7 +157,7 @@ def _scatter(panel: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
 
 @compiled
 def likeliest(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place of the largest of each row's (k, n) chances, and that chance. NumPy's is slow along this axis."""
+    """The argmax and the max of each row's probabilities, from (k, n). NumPy's argmax is slow along this axis."""
     places = np.zeros(probabilities.shape[1], np.int32)
     largest = probabilities[0].copy()
     for k in range(1, len(probabilities)):

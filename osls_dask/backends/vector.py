@@ -22,7 +22,7 @@ from osls_dask.backends.jit import inlined
 
 
 def _register_lanes() -> int:
-    # Numba files its cached code under these same features, so code and lane count cannot part ways.
+    # Numba keys its cached code by these same CPU features, so cached code always has the right lane count.
     features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     flags = features.split(",")
     if "+avx512f" in flags:
@@ -55,13 +55,13 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     vector = signature.return_type
     first_lane = ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None)
 
-    def class_std(value: Any, kind: Any) -> Any:
+    def broadcast(value: Any, kind: Any) -> Any:
         scalar = context.cast(builder, value, kind, types.float32)
         one = builder.insert_element(ir.Constant(vector.llvm, None), scalar, ir.IntType(32)(0))
         return builder.shuffle_vector(one, one, first_lane)
 
     pairs = zip(values, signature.args, strict=True)
-    return [value if isinstance(kind, Vector) else class_std(value, kind) for value, kind in pairs]
+    return [value if isinstance(kind, Vector) else broadcast(value, kind) for value, kind in pairs]
 
 
 def _llvm_function(name: str) -> Callable[..., Any]:

@@ -1,5 +1,5 @@
-"""A file for each command, which reads as that command's steps. The faces call the function of the command's name.
+"""A file or a folder for each command. The CLI and the Python API call the function that has the command's name.
 
-A job refuses all that it can before it first needs the cluster. Where it takes `outputs`, those are the files which
-the caller will write, and which must therefore not be among those that are read.
+A command checks its input as far as it can before it first needs the cluster. An `outputs` argument lists the files
+that the caller will write, so that the command can refuse to overwrite one of its inputs.
 """

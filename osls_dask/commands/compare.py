@@ -22,11 +22,11 @@ from osls_dask.report.result import FORMAT, Result
 
 REMEDY = "Give the JSON that `osls estimate -o RESULT.json` writes, or in Python what `estimate` returns."
 
-DISPUTE = "drift-or-new"  # the code of the warning
+DISPUTE = "drift-or-new"  # the code of the warning that drift and a new class cannot be told apart
 
 
 class Part(msgspec.Struct):
-    """A class, a parent or the unknown."""
+    """The share and interval of a class, a parent or the unknown."""
 
     share: float | None
     low: float | None
@@ -42,7 +42,7 @@ class Remark(msgspec.Struct):
 
 
 class Estimate(msgspec.Struct):
-    """That of one group."""
+    """One group's estimate, as a result's JSON holds it."""
 
     group: dict[str, str | int | float | bool | None]
     classes: list[Part]
@@ -56,20 +56,20 @@ class Estimate(msgspec.Struct):
 
     @property
     def headings(self) -> list[tuple[str, Label | None]]:
-        """The kind and the label of each of the parts."""
+        """The kind and the label of each of `parts`."""
         kinds = ["class"] * len(self.classes) + ["unknown"] + ["parent"] * len(self.parents)
         return [(kind, part.label) for kind, part in zip(kinds, self.parts, strict=True)]
 
 
 class Settings(msgspec.Struct):
-    """Those that say what the figures mean."""
+    """The estimate's settings that affect what its figures mean."""
 
     confidence: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.95
     closed_set: bool = False
 
 
 class Finished(msgspec.Struct):
-    """As much of docs/results.md as is needed."""
+    """The fields of a result's JSON (docs/results.md) that `compare` needs."""
 
     estimates: Annotated[list[Estimate], msgspec.Meta(min_length=1)]
     settings: Settings = msgspec.field(default_factory=Settings)
@@ -77,7 +77,7 @@ class Finished(msgspec.Struct):
 
 
 def open_result(given: object) -> Finished:
-    """Check what was given, which may have been edited or put together from several results."""
+    """Read and validate a result, which may have been edited or put together from several results."""
     if is_path(given):
         whole = read_json(find_file(given, "a result in JSON").location, REMEDY)
     else:
@@ -98,7 +98,7 @@ def open_result(given: object) -> Finished:
 
 
 def _plain(value: Any) -> object:
-    """A dict that was put together by hand may hold NumPy's numbers."""
+    """Convert a NumPy scalar, which a hand-made dict may hold, to a Python number."""
     if getattr(value, "shape", None) != ():
         raise TypeError(f"it holds a {type(value).__name__}")
     return value.item()
@@ -109,7 +109,7 @@ class _Condition(NamedTuple):
 
     value: Any
     estimates: list[Estimate]
-    places: dict[tuple[Any, ...], int]  # of each among them, by its other values
+    places: dict[tuple[Any, ...], int]  # each group's index in `estimates`, keyed by its other `by` values
     replicates: Replicates
 
 
@@ -234,12 +234,12 @@ def _about_the_design(
 
 
 def _repeats(column: str, estimates: Sequence[Estimate]) -> bool:
-    """Whether the column puts a condition's groups into several sets, as patients do their visits."""
+    """Whether a condition's groups share values of this column, as several visits share a patient."""
     return 1 < len({estimate.group[column] for estimate in estimates}) < len(estimates)
 
 
 def _of_the_estimates(estimates: Sequence[Estimate]) -> Iterator[Notice]:
-    """Each code once, in the words of the first group that has it."""
+    """Yield the estimates' warnings, once per code, with the message of the first group that has the code."""
     by_code: dict[str, dict[str, str]] = {}
     for estimate in filter(_has_shares, estimates):
         for warning in estimate.warnings:

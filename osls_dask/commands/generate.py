@@ -26,7 +26,7 @@ MOST_FILE_ROWS = 4_000_000
 ROW_GROUP_ROWS = 1_000_000
 ROW_GROUP_VALUES = 10_000_000
 VALUE_SECONDS = 5e-8  # of one core, to draw a value and write it
-UNKNOWN_DISTANCE = 8.0  # from the nearest class, in units of a class's deviation
+UNKNOWN_DISTANCE = 8.0  # from the nearest class, in within-class standard deviations
 
 
 class _File(NamedTuple):
@@ -62,7 +62,7 @@ def generate(runner: Runner, folder: PathLike, options: GenerateOptions) -> dict
 
 @contextmanager
 def whole_or_nothing(folder: PathLike) -> Iterator[None]:
-    """Enter this before the cluster, so that its workers have stopped writing when a failed lake is removed."""
+    """Remove the lake on failure. Enter this before starting the cluster, so that the workers have stopped by then."""
     root = Location.parse(folder)
     if any((root / name).find() for name in (*ROLES, "truth.json")):
         raise InputError(f"{root} already holds source, target or truth.json. Give a new folder, or remove them.")

@@ -25,7 +25,7 @@ def run(
     warn: Callable[[list[Notice]], None],
     outputs: Sequence[str] = (),
 ) -> Result:
-    """Fit the source and estimate the target. `warn` gets those of the fit's warnings that the result lacks."""
+    """Fit the source and estimate the target. `warn` gets the fit's warnings that the result will not repeat."""
     estimate_options = with_roll_up_read(estimate_options, outputs)
     by = estimate_options.by or ()
     source = open_source(runner, source_data, label, fit_options, not_features=estimate_options.other_names)
@@ -34,7 +34,7 @@ def run(
         runner, target_data, source.layout.columns, source.label, estimate_options, by, (), source.na_values
     )
     check_not_input(outputs, source.data, target, fit_options.like)
-    # A summary was made with a whole feature map, and matches no other.
+    # A summary matches only a complete feature map, so the network may be skipped only for a target of rows.
     open_set_only = isinstance(target, Dataset) and not estimate_options.closed_set
     model = fit_source(runner, source, fit_options, open_set_only)
     warn([warning for warning in model.warnings if warning not in lasting(model.warnings)])

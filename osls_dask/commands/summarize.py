@@ -64,12 +64,12 @@ def _start_finishing(
 
 
 def _finish(inputs: Sequence[Any]) -> list[KeyRecord]:
-    """Each record is made compact on its worker, so that the driver holds no whole covariance."""
+    """Finish and compact the records on their worker, so that the driver holds no full covariance matrix."""
     classifier, records = inputs
     with one_blas_thread():
         return [_counted(classifier, record).compact() for record in records]
 
 
 def _counted(classifier: ClassifierEstimator, record: KeyRecord) -> KeyRecord:
-    """No file holds rows, so a summary keeps what the classifier makes of them."""
+    """Replace a record's sampled rows, which no file may hold, by the classifier estimator's counts of them."""
     return replace(record, counts=record.sample and classifier.fit(record.sample), sample=None)

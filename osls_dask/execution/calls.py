@@ -1,4 +1,4 @@
-"""The function of one task, as Dask is given it."""
+"""Wrap a task's function for Dask: check the worker's version, and keep expected errors out of the worker's log."""
 
 import logging
 from collections import deque
@@ -9,10 +9,10 @@ from osls_dask.errors import InputError
 from osls_dask.execution.versions import check_worker
 from osls_dask.version import __version__
 
-# The driver puts these into one line for the user: bad input, a store that is away, and too little memory.
+# The driver reports these errors in one line: bad input, an unreachable store, and too little memory.
 WORDED_ERRORS = (InputError, OSError, MemoryError)
 
-_worded_failures: deque[str] = deque(maxlen=1000)  # the keys of this process's latest tasks that ended in one
+_worded_failures: deque[str] = deque(maxlen=1000)  # this process's latest tasks that raised such an error
 
 
 class Call:
@@ -37,7 +37,7 @@ class Call:
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """A worker logs a traceback for each task that fails, which would bury our message. Other tasks' are kept."""
+    """Drop the worker's traceback for a task that raised one of the WORDED_ERRORS, since it would bury our message."""
     if not str(record.msg).startswith("Compute Failed") or not isinstance(record.args, tuple):
         return True
     return not any(key in record.args for key in list(_worded_failures))

@@ -18,13 +18,13 @@ CGROUP = Path("/sys/fs/cgroup")
 LIMIT_FILES = ("memory.max", "memory.high", "memory/memory.limit_in_bytes", "memory/memory.soft_limit_in_bytes")
 
 CHUNK_VALUES = 40_000_000  # rows × inputs of a task by default: a few tenths of a second
-LEAST_INPUTS = 10  # a row of fewer costs about as much
+LEAST_INPUTS = 10  # a row with fewer inputs costs about the same
 OPENING_ROWS = 10_000  # what it costs to open a piece, counted in rows
 CHUNKS_EACH = 4  # for each thread, at least, so that none is left idle for long at the end
 MAX_CHUNKS = 10_000  # past this, tasks grow instead, so the scheduler's memory stays flat
-BUNDLE_BYTES = 32 << 20  # what one task's result should weigh
-# The results that wait for the end of a pass may take this part of the workers' memory. Routing more bytes than the
-# limit would take too many tasks.
+BUNDLE_BYTES = 32 << 20  # the intended size of one task's result
+# Results that wait for the end of a pass may take this fraction of the workers' memory, up to MOST_HELD_BYTES. Routing
+# more bytes than that would take too many tasks.
 HELD_PART = 0.25
 MOST_HELD_BYTES = 4 << 30
 
@@ -44,8 +44,8 @@ class Capacity(NamedTuple):
     """The threads of a cluster or a process, and its memory in bytes."""
 
     threads: int
-    thread_memory: float  # for one task, on the worker that has least
-    worker_memory: float  # of the worker that has least
+    thread_memory: float  # for one task, on the worker with the least per thread
+    worker_memory: float  # of the smallest worker
     total_memory: float
     driver_memory: float
 
@@ -70,7 +70,7 @@ class Capacity(NamedTuple):
 
 
 class TaskSizes(msgspec.Struct, frozen=True):
-    """All that decides how a job is cut into tasks. A rerun keeps the first run's, whatever cluster it has."""
+    """The settings that decide how a job is cut into tasks. A rerun keeps the first run's, on any cluster."""
 
     threads: int
     chunk_rows: int | None  # the user's choice, if any
@@ -82,7 +82,7 @@ class TaskSizes(msgspec.Struct, frozen=True):
         return cls(capacity.threads, chunk_rows, float(min(HELD_PART * capacity.total_memory, MOST_HELD_BYTES)))
 
     def loads(self, rows: np.ndarray, n_inputs: int) -> np.ndarray:
-        """The load of each piece, given its rows."""
+        """The load of each piece, given its rows. A load of 1 fills one task."""
         if self.chunk_rows is not None:
             return rows / self.chunk_rows
         costs = rows + OPENING_ROWS
@@ -91,7 +91,7 @@ class TaskSizes(msgspec.Struct, frozen=True):
 
 
 def bundle(loads: np.ndarray) -> list[slice]:
-    """Runs of neighbours whose loads add up to about 1; a heavier one stands alone."""
+    """Cut items into consecutive runs whose loads add up to about 1. A heavier item gets a run to itself."""
     runs = []
     start = 0
     total = 0.0

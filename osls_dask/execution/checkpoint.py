@@ -1,7 +1,7 @@
 """Each reading task leaves its result in a folder, so that a rerun of the same job reads only what is missing.
 
-A job has a folder of its own, named by a hash of all that its tasks' results depend on. So the work of other files
-or other options is never used, and never destroyed.
+A job has a folder of its own, named by a hash of everything that its results depend on. So results for other files or
+other options are never reused, and never destroyed.
 """
 
 import hashlib
@@ -29,15 +29,15 @@ Manifest = TypeVar("Manifest")
 KIND = "checkpoint"
 LAYOUT = 7  # raise it whenever what a task saves changes, so that no older work is misread
 JOB_FILE = "job"
-JOBS_COMPARED = 20  # of the others in a folder, to say what has changed
+JOBS_COMPARED = 20  # other jobs in the folder that are compared with this one, to say what has changed
 
 
 @dataclass(frozen=True)
 class Saving(Generic[Part]):
     """How a pass's results are kept."""
 
-    stage: str  # begins their files' names, and must differ between two passes of one job
-    kind: type[Part]  # which store/codec.py must be able to write
+    stage: str  # the prefix of the results' file names, which must differ between two passes of one job
+    kind: type[Part]  # the results' type, which store/codec.py must be able to write
     # Applied to a result that is read back. It is given a function that decodes an untyped entry as some type.
     resume: Callable[[Part, Callable[[Any, type], Any]], Part]
 
@@ -47,9 +47,9 @@ class _PartManifest(msgspec.Struct):
 
 
 class _AnyJobManifest(msgspec.Struct):
-    """What every version writes."""
+    """The fields of a job's manifest that every version of the package writes."""
 
-    job: dict[str, str]  # what the results depend on, by what a warning calls it
+    job: dict[str, str]  # what the results depend on, keyed by the words that a warning uses
 
 
 class _JobManifest(_AnyJobManifest):
@@ -97,7 +97,7 @@ class Checkpoint:
             return None
 
     def check_visible(self) -> None:
-        """A worker that has a folder of its own at the same path would save what no rerun finds."""
+        """Refuse a folder that the worker does not share with the driver, since no rerun would find the work."""
         if not (self.folder / JOB_FILE).find():
             raise InputError(
                 f"A worker cannot see the checkpoint {self.folder.parent}. Give a shared folder, or a URL."
@@ -113,7 +113,7 @@ class Checkpoint:
 
 
 def hash_of(value: object) -> str:
-    """Name anything that fits in JSON."""
+    """Hash any value that fits in JSON."""
     text = json.dumps(msgspec.to_builtins(value), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
@@ -127,7 +127,7 @@ def read_job(manifest_type: type[Manifest], file: Location) -> Manifest | None:
 
 
 def _fewest_differences(root: Location, prefix: str, job: dict[str, str]) -> list[str] | None:
-    """From the most similar of the other jobs below the root; None if there are none."""
+    """What differs between this job and the most similar other job below the root; None if there is no other."""
     folders = [root.at(entry.path) for entry in root.entries() if entry.path.rpartition("/")[2].startswith(prefix)]
     others = [read_job(_AnyJobManifest, folder / JOB_FILE) for folder in folders[-JOBS_COMPARED:]]
     differences = [[name for name in job if other.job.get(name) != job[name]] for other in others if other]

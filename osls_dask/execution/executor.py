@@ -1,6 +1,6 @@
-"""The one way over the rows: cut the pieces into tasks, show progress, map, reduce, and resume.
+"""Run a pass over the rows: cut the pieces into tasks, show progress, map, reduce, and resume from a checkpoint.
 
-A pass declares what it reads and what it makes of that, as a `RowPass`. How the reading is scheduled is decided here.
+A `RowPass` declares what to read and what to compute. The `Executor` decides how that work is scheduled.
 """
 
 import time
@@ -23,7 +23,7 @@ from osls_dask.notices import Notice
 from osls_dask.options import PassOptions
 
 Part = TypeVar("Part")
-# Given each task's result to come, and the run of the pieces that each task reads, it starts whatever combines them.
+# Starts the tasks that combine a pass's results, given the pending results and each task's slice of the pieces.
 Reduce = Callable[[Runner, list[Pending], list[slice]], Sequence[Pending]]
 
 REPORT_SECONDS = 0.5
@@ -76,11 +76,11 @@ class RowPass(Generic[Part]):
     read: Callable[[Chunk], Part]  # runs on the workers
     reduce: Reduce = gather_all
     saving: Saving[Part] | None = None  # without it, the pass is done again on a rerun
-    least_loads: np.ndarray | float = 0.0  # for each piece, if what it gives weighs more than reading it
-    seconds: float | None = None  # of one core, for what it does with the rows that it has read, if that is known
+    least_loads: np.ndarray | float = 0.0  # for each piece, where the result's size should limit a task
+    seconds: float | None = None  # of one core, for the work after reading, if known
 
     def cost(self, pieces: Sequence[Piece]) -> float:
-        """Roughly the seconds of one core that it takes to read these pieces and to work on them."""
+        """Estimate the seconds of one core that the pass needs to read and process these pieces."""
         n_values = self.wanted.row_cost + len(self.wanted.other_names)
         usual = float(piece_rows(pieces).sum()) * n_values * VALUE_SECONDS
         return sum(piece.reading_seconds(n_values) for piece in pieces) + (self.seconds or usual)
@@ -92,17 +92,17 @@ class Executor:
 
     runner: Runner
     chunk_rows: int | None
-    fixed_sizes: TaskSizes | None = None  # of work that a rerun must cut in the same way
+    fixed_sizes: TaskSizes | None = None  # set where a rerun must cut the tasks in the same way
     checkpoint: Checkpoint | None = None
 
     @classmethod
     def start(cls, runner: Runner, options: PassOptions) -> Self:
-        """Make one with no checkpoint."""
+        """Make an executor with no checkpoint."""
         return cls(runner, options.chunk_rows)
 
     @classmethod
     def resume(cls, runner: Runner, options: PassOptions, data: Dataset, wanted: Wanted, settings: object) -> Self:
-        """Make one with the options' checkpoint, if any. `settings` is all else that the passes' results depend on."""
+        """Make an executor with the options' checkpoint, if any. `settings` is all else that the results depend on."""
         executor = cls.start(runner, options)
         if options.checkpoint is None:
             return executor
@@ -113,7 +113,7 @@ class Executor:
 
     @property
     def sizes(self) -> TaskSizes:
-        """For the cluster as it is now. This may start one, so whatever can be refused without one comes first."""
+        """The task sizes for the cluster as it is now. This may start the cluster, so check the input first."""
         return self.fixed_sizes or TaskSizes.choose(self.runner.capacity, self.chunk_rows)
 
     @property
@@ -121,7 +121,7 @@ class Executor:
         return self.checkpoint.warnings if self.checkpoint else ()
 
     def run(self, row_pass: RowPass[Any], pieces: Sequence[Piece]) -> list[Any]:
-        """The results of whatever the pass's `reduce` starts."""
+        """Run the pass, and return the results of the tasks that its `reduce` starts."""
         self.runner.expect(row_pass.cost(pieces))
         with self.runner.watch(row_pass.title, int(piece_rows(pieces).sum())) as meter:
             return self.runner.run(partial(self.submit, row_pass, pieces, meter))

@@ -1,7 +1,7 @@
-"""An output folder to which each task writes one part. It says whether it is whole, and a rerun fills in the rest.
+"""An output folder to which each task writes one part. Marker files say if it is complete, and a rerun finishes it.
 
-A part appears whole or not at all, under a name that holds its job's. So no part of another job is ever taken for one
-of this job's, even if a worker of that job is still writing.
+A part is written atomically, and its name includes the job's name. So another job's part is never mistaken for one of
+this job's, even if a worker of the other job is still writing.
 """
 
 import posixpath
@@ -22,7 +22,7 @@ from osls_dask.store.archive import Packed, write_archive
 from osls_dask.version import __version__
 
 WHOLE = "_SUCCESS"  # as Spark, Hive and Airflow's sensors know it
-# This one is not hidden. So a reader that takes the folder for Parquet fails, and cannot miss rows unawares.
+# This marker is not hidden, so that reading an unfinished folder as Parquet fails instead of missing rows.
 UNFINISHED = "INCOMPLETE"
 UNFINISHED_TEXT = b"Some parts of this output are missing. Unless its job is still running, run the same job again.\n"
 JOB_FILE = "_osls-job"
@@ -32,7 +32,7 @@ PART_NAME = re.compile(r"part-\d{15}-[0-9a-f]{12}\.parquet")
 class _Job(msgspec.Struct):
     name: str
     sizes: TaskSizes
-    rows: str | None = None  # names the rows that it answers for
+    rows: str | None = None  # a hash that identifies the target's rows
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class PartFolder:
 
     folder: Location
     job: str
-    sizes: TaskSizes  # of the run that began it, so that a rerun on another cluster cuts the same parts
+    sizes: TaskSizes  # of the first run, so that a rerun on another cluster cuts the same parts
 
     @classmethod
     def open(cls, folder: Location, rows: str, depends_on: object, sizes: TaskSizes, overwrite: bool) -> Self:
@@ -65,7 +65,7 @@ class PartFolder:
         return cls(folder, name, job.sizes)
 
     def name_of(self, pieces: Sequence[Piece]) -> str:
-        """That of the part for one task's pieces. The names sort as the rows do."""
+        """The file name of the part for one task's pieces. The names sort in the order of the rows."""
         return f"part-{pieces[0].first_row:015}-{self.job}.parquet"
 
     def has(self, name: str) -> bool:
@@ -79,7 +79,7 @@ class PartFolder:
         (self.folder / name).write_whole(write)
 
     def finish(self, names: Collection[str]) -> None:
-        """Mark the folder as whole, once it is seen to hold these parts and no others."""
+        """Check that the folder holds these parts, remove any others, and mark the folder as complete."""
         job = read_job(_Job, self.folder / JOB_FILE)
         if job is None or job.name != self.job or not set(names) <= set(_names_in(self.folder)):
             raise InputError(
@@ -119,7 +119,7 @@ def _names_in(folder: Location) -> list[str]:
 
 
 def _remove_parts(folder: Location, kept: Collection[str]) -> None:
-    """The drafts of workers that died go too."""
+    """Remove the parts that are not in `kept`, and the temporary files of workers that died."""
     for name in _names_in(folder):
         if DRAFT_NAME.fullmatch(name):
             (folder / name).remove_folder()

@@ -1,4 +1,4 @@
-"""Work done, sent from inside the tasks to whoever shows it."""
+"""Send progress from inside the tasks to the display on the driver."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from distributed import Client
 
-# Given a stage's title, its size and the unit of that, a display opens a function that takes the count done so far.
-# One that opens None shows only how the stage ends, and the tasks then send nothing.
+# A display takes a stage's title, size and unit, and opens a context that gives a function of the count done so far. If
+# the context gives None, only the stage's end is shown, and the tasks send nothing.
 Display = Callable[[str, int, str], AbstractContextManager[Callable[[int], None] | None]]
 
 _listeners: dict[str, Callable[[str, int], None]] = {}  # by topic, for tasks that run in the driver's own process
@@ -18,7 +18,7 @@ _listeners: dict[str, Callable[[str, int], None]] = {}  # by topic, for tasks th
 
 @dataclass(frozen=True)
 class Meter:
-    """The tasks' end of a progress display; with no topic, nobody is watching."""
+    """What tasks report their progress to. With no topic, nothing is sent."""
 
     topic: str | None = None
 
@@ -39,7 +39,7 @@ class Meter:
 def watch(display: Display | None, client: "Client | None", title: str, size: int, unit: str) -> Iterator[Meter]:
     """Show a stage for as long as this is open. Its tasks report to the meter."""
     topic = f"osls-progress-{uuid.uuid4().hex}"
-    by_task: dict[str, int] = {}  # the latest count of each, so that a task which runs twice counts once
+    by_task: dict[str, int] = {}  # each task's latest count, so that a task which runs twice counts once
     with display(title, size, unit) if display else nullcontext() as show:
         if show is None:
             yield Meter()
@@ -62,7 +62,7 @@ def watch(display: Display | None, client: "Client | None", title: str, size: in
 
 
 def follow_open_stages(client: "Client") -> None:
-    """Have the stages that were opened before there was a cluster hear from its workers."""
+    """Subscribe the stages that were opened before the cluster started to its workers' progress events."""
     for topic in list(_listeners):
         _follow(client, topic)
 

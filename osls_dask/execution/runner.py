@@ -1,6 +1,6 @@
 """Runs stages of tasks on a Dask client, or else on Dask's threaded scheduler.
 
-`map`, `then`, `reduce` and `send` only start work, and give something *pending*. `run` waits for the results.
+`map`, `then`, `reduce` and `send` only start work, and return `Pending` results. `run` waits for the results.
 """
 
 import operator
@@ -27,13 +27,13 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Item = TypeVar("Item")
-Pending = Any  # a task's result to come: a Future on a client, and else a _Local
+Pending = Any  # a task's future result: a Future on a client, and else a _Local
 Graph = Mapping[Any, Any]
 
 NO_GRAPH: Graph = MappingProxyType({})
 ITEMS_PER_GRAPH = 5000  # files or pieces sent at a time, which keeps each graph far below Dask's size warning
-HEAVY_BYTES = 4 << 20  # a pickle that weighs more, as a map with a forest or many prototypes does, is put in no graph
-TASK_SECONDS = 0.3  # for which the readers cut their tasks: so many footers, or so many bytes of text
+HEAVY_BYTES = 4 << 20  # a larger pickle, such as a feature map with a forest, is scattered instead of put in a graph
+TASK_SECONDS = 0.3  # the usual length of a reader's task, such as reading some footers or some bytes of text
 ATTEMPTS = 4  # at a stage whose scattered rows keep being lost with their workers
 
 
@@ -54,11 +54,11 @@ class _Shared(NamedTuple):
     """What all the tasks of a stage are given."""
 
     value: object
-    sent: Pending | None  # None if it is light enough to travel within them
+    sent: Pending | None  # None if the value is small enough to be embedded in the tasks
 
 
 def in_groups(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    """Consecutive runs of up to `size`."""
+    """Cut the items into consecutive lists of up to `size`."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
@@ -101,7 +101,7 @@ class Runner:
 
     @property
     def capacity(self) -> Capacity:
-        """As it is now, since a cluster may grow or shrink. An empty one is first waited for."""
+        """The current threads and memory, since a cluster may grow or shrink. Waits if the cluster has no workers."""
         if self.client is None:
             return self._own
         while (capacity := Capacity.of_cluster(self.client)) is None:
@@ -111,7 +111,8 @@ class Runner:
     def expect(self, seconds: float, in_python: bool = False) -> None:
         """Announce work of about so many seconds of one core, before any of it is pending.
 
-        Threads cannot share work that is mostly `in_python`. Only a runner that may yet start a cluster takes notice.
+        Work that is mostly `in_python` holds the GIL, so threads cannot share it. Only `ThreadsFirstRunner` acts on
+        this.
         """
 
     def watch(self, title: str, size: int, unit: str = "rows") -> AbstractContextManager[Meter]:
@@ -121,8 +122,8 @@ class Runner:
     def map(self, name: str, function: Callable[..., Any], parts: Sequence[Sequence[Any]]) -> list[Pending]:
         """Start function(part) for each part. A part is a list of pieces, or of other small descriptions.
 
-        What the function holds, such as the feature map, is pickled once for each graph. A shared key would draw the
-        tasks to the workers that hold it, so only a heavy function becomes one.
+        The function, with any feature map that it holds, is pickled once for each graph. Only a large function is
+        scattered under a shared key, since Dask draws tasks to the workers that hold such a key.
         """
         example = parts[0][0]
         shared = self._share("function", function)
@@ -149,7 +150,7 @@ class Runner:
     ) -> list[Pending]:
         """Start functions[i] on the list of the results of inputs[i], ahead of further reading to free memory.
 
-        Any `common` value, which may be heavy, is each function's first argument.
+        Any `common` value, which may be large, is each function's first argument.
         """
         shared = None if common is None else self._share("common", common)
         pending = []
@@ -161,14 +162,14 @@ class Runner:
     def reduce(
         self, name: str, function: Callable[[list[Any]], Any], inputs: Sequence[Pending], fan_in: int = 8
     ) -> Pending:
-        """Start a tree that keeps the inputs' order, so the order in which they finish does not matter."""
+        """Start a tree reduction in the inputs' order, so the order in which tasks finish does not matter."""
         while len(inputs) > 1:
             groups = in_groups(inputs, fan_in)
             inputs = self.then(name, [function] * len(groups), groups)
         return inputs[0]
 
     def send(self, name: str, value: object, everywhere: bool = False) -> Pending:
-        """A value of the driver's, for tasks to depend on. It goes to the workers directly, once for all of a job."""
+        """Send a value from the driver straight to the workers, once per job, for tasks to depend on."""
         key = f"{name}-{uuid.uuid4().hex}"
         if self.client is None:
             return _Local(DataNode(key, value))
@@ -204,7 +205,7 @@ class Runner:
     def each(
         self, name: str, function: Callable[..., Any], parts: Sequence[Sequence[Any]], seconds: float | None = None
     ) -> list[Any]:
-        """The result of function(part) for each part. `seconds` is their cost, if they are not usual tasks."""
+        """Return function(part) for each part. `seconds` is the total cost, if it is not TASK_SECONDS a part."""
         self.expect(len(parts) * TASK_SECONDS if seconds is None else seconds)
         return self.run(partial(self.map, name, function, parts))
 
@@ -221,7 +222,7 @@ class Runner:
         graph: Graph = NO_GRAPH,
         shared: _Shared | None = None,
     ) -> list[Pending]:
-        """As one graph. An input is pending, or refers to a key of `graph`. Anything `shared` is the first argument."""
+        """Submit one graph. An input is pending, or a key of `graph`. Anything `shared` is the first argument."""
         stage = f"{name}-{uuid.uuid4().hex}"
         started = []
         for index, function in enumerate(functions):
@@ -245,7 +246,7 @@ class Runner:
         return client.scatter({key: value}, broadcast=everywhere)[key]
 
     def _wait_for_a_worker(self) -> None:
-        """With a task, which also makes an adaptive cluster grow. Any worker can load it, whatever it has installed."""
+        """Wait by running a task that any worker can load, which also makes an adaptive cluster grow."""
         from osls_dask.execution import waiting
 
         assert self.client

@@ -1,7 +1,7 @@
-"""A runner that does without a cluster for as long as that is sooner than to start one.
+"""A runner that uses threads for as long as that is quicker than starting a cluster.
 
-Each stage says what it will cost before it starts, so a job's size need not be known at the outset. The costs are
-rough, and follow from the job alone, never from a clock. They decide where the tasks run, and not what they give.
+Each stage announces its cost before it starts, so a job's size need not be known at the outset. The costs are rough,
+and follow from the job alone, never from a clock. They decide where the tasks run, and never change the results.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,8 @@ from osls_dask.execution.runner import Graph, Runner
 if TYPE_CHECKING:
     from distributed import Client
 
-CLUSTER_SECONDS = 5.0  # to start and close a local one, and for its workers to import what the tasks need
-MOST_THREADS = 4  # that are counted on to run side by side. More would wait for each other's Python
+CLUSTER_SECONDS = 5.0  # to start and close a local cluster, and for its workers to import what the tasks need
+MOST_THREADS = 4  # that are assumed to run in parallel. More would wait for the GIL
 
 
 class ThreadsFirstRunner(Runner):
@@ -39,6 +39,6 @@ class ThreadsFirstRunner(Runner):
 
 
 def _get_on_own_threads(graph: Graph, keys: list[Any]) -> Any:
-    """After an error or a signal, the tasks that are running end first, so that none writes after the cleaning up."""
+    """Run a graph on a private pool. After an error or a signal, running tasks end before any cleaning up starts."""
     with ThreadPoolExecutor(CPU_COUNT) as pool:
         return dask.threaded.get(graph, keys, pool=pool)

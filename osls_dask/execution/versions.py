@@ -1,7 +1,7 @@
 """Refuse a cluster on which a process has another version of this package than the driver, or none.
 
-Each task checks its own worker. One that is too different cannot even load the task, so the whole cluster is also asked
-before a job's first task, and after a failure.
+Each task checks its own worker. A worker with a very different version cannot even load the task, so the whole cluster
+is also asked before a job's first task, and after a failure.
 """
 
 import importlib
@@ -26,7 +26,7 @@ def check_worker(drivers: str) -> None:
 
 
 def check_cluster(client: "Client") -> None:
-    """Ask the scheduler and the workers. Those that do not answer are passed over."""
+    """Check the versions on the scheduler and the workers, skipping any that do not answer."""
     found = {}
     with suppress(OSError):
         found["the scheduler"] = client.run_on_scheduler(_asking(), callback_timeout=ASKING_SECONDS)

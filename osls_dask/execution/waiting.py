@@ -66,7 +66,7 @@ def count_workers(client: Client) -> int:
     """Ask the scheduler how many workers it has. Raises ConnectionError if it does not answer."""
     seconds = timeouts.wait_seconds()
     if client.status == "running":
-        with suppress(OSError, AttributeError):  # the second, if the client has just let go of its scheduler
+        with suppress(OSError, AttributeError):  # AttributeError if the client has just dropped its scheduler
             return len(client.nthreads(callback_timeout=None if math.isinf(seconds) else seconds))
     raise ConnectionError(
         "The Dask scheduler is lost: it has closed, or has stopped answering. Start it and run again; with "

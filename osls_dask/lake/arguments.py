@@ -1,4 +1,4 @@
-"""Small things that users hand over: a JSON file, and a value that may have been typed as text."""
+"""Read small arguments: find a file, parse JSON, and match a value that the user typed as text."""
 
 import json
 from collections import Counter
@@ -25,7 +25,7 @@ def find_file(path: PathLike, role: str) -> DataFile:
 
 
 def read_json(location: Location, remedy: str) -> Any:
-    """What a JSON file holds. One that repeats a key is refused, since all but the last would be lost."""
+    """Read a JSON file. A repeated key is refused, since all but its last value would be lost."""
 
     def read() -> bytes:
         with location.open() as stream:
@@ -38,7 +38,7 @@ def read_json(location: Location, remedy: str) -> Any:
 
 
 def meant_by(given: object, values: Iterable[Value]) -> list[Value]:
-    """The values that are written as this one is; or failing that, those that it spells in another way."""
+    """Find the values whose text equals `given`; or failing that, those that `given` spells in another way."""
     values = list(values)
     return [value for value in values if str(value) == str(given)] or [
         value for value in values if _spells(str(given).strip(), value)

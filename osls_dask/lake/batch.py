@@ -18,20 +18,20 @@ from osls_dask.lake.encoding.column import Column, count_inputs, count_values
 from osls_dask.lake.encoding.groups import Group, GroupValue, meaning_of
 from osls_dask.lake.encoding.times import Period
 
-# A label's name, whose values are the keys; or the names in `by`, whose groups are. With no names, the one key is ().
+# What gives rows their keys: the label column's name, or the tuple of names in `by`. With no names, the key is ().
 Keying = str | tuple[str, ...]
 Key = GroupValue | Group
 
 MOST_BATCH_ROWS = 262_144
 BATCH_VALUES = 4.2e6  # 16 MB of float32
-# Each column of a batch has a cost of its own, so a batch of many may grow to this many values to reach these rows.
+# Each column has an overhead per batch, so a wide batch may grow to WIDE_BATCH_VALUES to reach WIDE_BATCH_ROWS.
 WIDE_BATCH_VALUES = 8e6
 WIDE_BATCH_ROWS = 8192
-# Many columns are read for several batches at once: so many rows for each column, within these values and rows.
+# Wide data is read several batches at a time: READ_ROWS_EACH rows per column, up to the two limits below.
 READ_ROWS_EACH = 1024
 READ_VALUES = 2.6e7
 WIDE_READ_ROWS = 65_536
-PLACED_GROWTH = 3  # for the same reason, a batch may grow by this factor when its levels are placed
+PLACED_GROWTH = 3  # a batch may grow by this factor when its categories are expanded into inputs
 
 
 def key_names(keying: Keying) -> tuple[str, ...]:
@@ -40,7 +40,7 @@ def key_names(keying: Keying) -> tuple[str, ...]:
 
 
 def with_period_columns(names: Sequence[str]) -> list[str]:
-    """Add `at` for day(at). The name itself stays, since a column may be called so."""
+    """Add the column behind each period, as `at` for day(at). The period's name stays, since a column may have it."""
     return [*names, *(period.column for period in map(Period.parse, names) if period)]
 
 
@@ -60,19 +60,20 @@ class Wanted:
 
     @property
     def row_cost(self) -> int:
-        """What a row counts for, in values. The inputs of a level cost less than values that must be decoded."""
+        """A row's cost, in values. A category's inputs cost less than values that must be decoded."""
         return max(count_values(self.columns), count_inputs(self.columns) // PLACED_GROWTH)
 
     @cached_property
     def batch_rows(self) -> int:
-        """A power of two, which depends on the columns alone."""
+        """The rows in a batch: a power of two, which depends on the columns alone."""
         return self._rows_of(self.row_cost)
 
     @cached_property
     def read_rows(self) -> int:
-        """Some whole batches. A category is narrow until it is placed, and each reading pays for its dictionary.
+        """The rows to read at once, which make a whole number of batches.
 
-        So does each of many columns, whose dictionaries do not fit the cache together.
+        Each read has an overhead for each column's dictionary. So categories, which are narrow until they are encoded,
+        and data with many columns are read in larger runs.
         """
         n_values = max(count_values(self.columns), 1)
         for_columns = min(
@@ -92,7 +93,7 @@ class Rows(NamedTuple):
 
     numbers: np.ndarray  # (n,): in the whole data set
     values: np.ndarray  # float64, as they were decoded
-    # These two have no rows if they have no columns.
+    # Either table has no rows if it has no columns.
     level_texts: pa.Table  # a column for each category
     kept: pa.Table
 
@@ -137,7 +138,7 @@ class Batch(NamedTuple):
         return len(self.codes)
 
     def cut(self, most_rows: int) -> Iterator["Batch"]:
-        """Yield its rows in batches of at most that many, which are views of it."""
+        """Yield views of this batch, of at most `most_rows` rows each."""
         if self.rows <= most_rows:
             yield self
             return
@@ -145,7 +146,7 @@ class Batch(NamedTuple):
             yield self.only(slice(start, start + most_rows))._replace(first_row=self.first_row + start)
 
     def only(self, rows: np.ndarray | slice) -> "Batch":
-        """Keep some of its rows, whose numbers are then lost."""
+        """Keep some of the rows. `first_row` then no longer gives their row numbers."""
 
         def of_arrow(array: pa.Array) -> pa.Array:
             return array[rows] if isinstance(rows, slice) else _take(array, rows)
@@ -162,7 +163,7 @@ class Batch(NamedTuple):
     def key_numbers(self, numbers: Mapping[Key, int]) -> np.ndarray:
         """(n,): the number of each row's key. A row that has another key, or is not selected, gets len(numbers).
 
-        `numbers` goes by `meaning_of` each key.
+        `numbers` is keyed by the `meaning_of` each key.
         """
         unwanted = len(numbers)
         table = np.array([numbers.get(meaning_of(key), unwanted) for key in self.keys], np.uint32)
@@ -172,7 +173,7 @@ class Batch(NamedTuple):
         return found
 
     def indices_of(self, numbers: np.ndarray) -> np.ndarray:
-        """The places in this batch of those of the sorted row numbers that it holds."""
+        """Given sorted row numbers of the whole data set, return the indices of those rows that are in this batch."""
         start, stop = np.searchsorted(numbers, [self.first_row, self.first_row + self.rows])
         return numbers[start:stop] - self.first_row
 

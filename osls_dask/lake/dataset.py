@@ -29,25 +29,25 @@ WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large
 
 
 class RowPlaces(NamedTuple):
-    """Turns the numbers of rows in a whole data set into their places in their files, or in the table."""
+    """Converts row numbers in a whole data set to positions within the rows' files, or within the table."""
 
-    starts: np.ndarray  # the numbers at which the offset changes
-    offsets: np.ndarray  # by which the numbers from there on are ahead of their places
+    starts: np.ndarray  # the row numbers at which the offset changes
+    offsets: np.ndarray  # row number minus position, from each of `starts` on
 
     def in_files(self, numbers: np.ndarray | int) -> np.ndarray:
-        """The place of each."""
+        """The position of each row within its file."""
         return np.asarray(numbers - self.offsets[np.searchsorted(self.starts, numbers, side="right") - 1])
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """What a reader makes of its input. No rows have been read yet."""
+    """An opened input, as a `Reader` returns it. No rows have been read yet."""
 
     role: str  # what messages call it, such as "source" or "target"
     pieces: Sequence[Piece]  # in the order of their rows; none is empty
-    schemas: dict[str, pa.Schema]  # each distinct one, under the name of a file or table that has it
-    partition_keys: dict[str, set[str]]  # under the same names
-    inputs: Sequence[Input] | None  # all that decides its rows; None if the driver holds them, and can hash them
+    schemas: dict[str, pa.Schema]  # each distinct schema, keyed by a file or table that has it
+    partition_keys: dict[str, set[str]]  # keyed as `schemas` is
+    inputs: Sequence[Input] | None  # identifies the rows; None if the driver holds the rows, and can hash them
     files: Sequence[DataFile] = ()  # that are read, and so must not be written
     keeps_order: bool = True  # whether every pass finds each row at the same number
     selects_rows: bool = False  # whether a piece may mark some of its rows as not selected
@@ -61,7 +61,7 @@ class Dataset:
 
     @property
     def rows(self) -> int:
-        """Selected or not."""
+        """The number of rows, selected or not."""
         return self.pieces[-1].first_row + self.pieces[-1].rows
 
     @property
@@ -90,7 +90,7 @@ class Dataset:
         )
 
     def locate(self, numbers: np.ndarray) -> tuple[list[str | None], np.ndarray]:
-        """For each row number: its file and its place in that, or None and its place in the table."""
+        """For each row number: the file and the position in the file, or None and the position in the table."""
         return [self.pieces[index].uri for index in self.pieces_of(numbers).tolist()], self.places.in_files(numbers)
 
     def numbers_of(self, files: Sequence[str | None], places: np.ndarray) -> np.ndarray:
@@ -107,18 +107,18 @@ class Dataset:
         return numbers
 
     def unweighted(self) -> "Dataset":
-        """The same data without its weights, in which the rows that weigh nothing are selected too."""
+        """The same data without its weights, so that rows of weight 0 are selected too."""
         if self.selection.weight is None:
             return self
         selection = replace(self.selection, weight=None)
         return replace(self, pieces=[replace(piece, selection=selection) for piece in self.pieces], selection=selection)
 
     def empty_error(self) -> InputError:
-        """The refusal of data with no rows."""
+        """The error for data with no rows."""
         return empty_error(self.role, self.selection)
 
     def taken_with(self, na_values: NaValues, selection: Selection, others: Sequence[str]) -> "Dataset":
-        """Tell each piece how its rows are taken, once the names that select them are checked."""
+        """Check the names in `where` and `weight`, and give each piece the na_values, selection and time zones."""
         if selection.where:
             self._check_no_names(selection.where.constant_subjects)
             types = [self._types_of(name, "where") for name in selection.where.names]
@@ -136,16 +136,16 @@ class Dataset:
         return replace(self, pieces=pieces, selection=selection, selects_rows=self.selects_rows or bool(selection))
 
     def identity(self, wanted: Wanted) -> list[Input]:
-        """All that decides which rows these columns will give."""
+        """Identify the data by its files, or by a hash of the wanted columns if it is in memory."""
         if self.inputs is None:
-            if wanted not in self._hashed:  # a checkpoint and a model both ask, and it reads every row
+            if wanted not in self._hashed:  # cached, since hashing reads every row and is asked for twice
                 self._hashed[wanted] = _content(self.pieces, wanted)
             return [self._hashed[wanted]]
         where = self.selection.where
         return [FilteredInput(one, where.text) if where else one for one in self.inputs]
 
     def stored_names(self, name: str) -> set[str]:
-        """What the files call a name, with any other names of the same column."""
+        """Every spelling of a column's name in the files, and any aliases of that column."""
         spellings = set()
         for origin, schema in self.schemas.items():
             paths = paths_of(schema)
@@ -217,7 +217,7 @@ class Dataset:
         return bool(self._column_types(name) or self.stored_names(name) & self.all_partition_keys)
 
     def _column_types(self, name: str) -> dict[str, pa.DataType]:
-        """Its type in each schema that has it as a column or a member."""
+        """A name's type in each schema that has the name as a column or a struct's member."""
         types = {}
         for origin, (names, fields) in self._names_and_fields.items():
             stored = stored_name(name, names, self.partition_keys[origin])
@@ -229,7 +229,7 @@ class Dataset:
 
     @cached_property
     def _names_and_fields(self) -> dict[str, tuple[list[str], pa.Schema]]:
-        """Each schema's columns and members. In a wide table, even to list their names takes a while."""
+        """Each schema's columns and struct members. Cached, since even listing a wide table's names takes a while."""
         expanded = {origin: with_members(schema) for origin, schema in self.schemas.items()}
         return {origin: (fields.names, fields) for origin, fields in expanded.items()}
 
@@ -249,7 +249,7 @@ class Dataset:
 
 
 def empty_error(role: str, selection: Selection) -> InputError:
-    """The refusal of data with no rows, or with none that is selected."""
+    """The error for data with no rows, or with no selected row."""
     if selection.where:
         with_weight = "" if selection.weight is None else " with a weight above 0"
         return InputError(
@@ -273,7 +273,7 @@ def _common_type(name: str, types: Sequence[pa.DataType]) -> pa.DataType:
 
 
 def _content(pieces: Sequence[Piece], wanted: Wanted) -> Input:
-    """Files keep this hash, so the same table must go on giving the same one."""
+    """Hash a table's contents. Saved files record this hash, so it must not change between versions."""
 
     def buffers() -> Iterator[Any]:
         for piece in pieces:

@@ -12,17 +12,17 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class Input(ABC):
-    """One file or table. Two that are equal hold the same rows."""
+    """The identity of one file or table. Equal inputs hold the same rows."""
 
     @property
     @abstractmethod
     def address(self) -> str:
-        """Equal for two versions of one input."""
+        """Where the input is, which is the same for all of its versions."""
 
     @property
     @abstractmethod
     def name(self) -> str:
-        """What a message calls it."""
+        """The input's name in messages."""
 
     @staticmethod
     def from_dict(entry: Any) -> "Input":
@@ -37,7 +37,7 @@ class Input(ABC):
 
 @dataclass(frozen=True)
 class _StoredInput(Input):
-    """One that goes by its path or URL."""
+    """An input that is identified by a path or URL."""
 
     uri: str
 
@@ -52,7 +52,7 @@ class _StoredInput(Input):
 
 @dataclass(frozen=True)
 class FileInput(_StoredInput):
-    """A file is known by its place, its size and its time."""
+    """A file, identified by its path, its size and its modification time."""
 
     size: Count
     modified_ns: int | float | None

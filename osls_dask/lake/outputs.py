@@ -1,4 +1,4 @@
-"""The refusal of an output that would overwrite one of the job's own inputs, or become part of one."""
+"""Refuse an output that would overwrite one of the job's own inputs, or become part of one."""
 
 import os
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def check_not_input(outputs: Sequence[str], *inputs: object) -> None:
 
 
 def check_outside(folder: Location, data: object) -> None:
-    """Refuse an output folder that every later job would read as part of the target. A hidden one is passed over."""
+    """Refuse an output folder that later jobs would read as part of the target. A hidden folder is allowed."""
     written = _resolved(folder)
     for root in given_paths(data):
         steps = written.removeprefix(f"{root}/").split("/")

@@ -1,4 +1,4 @@
-"""A *piece* is the least that a task reads: some row groups of one file, or a slice of a table in memory.
+"""A *piece* is the smallest unit that a task reads: some row groups of one file, or a slice of a table in memory.
 
 Pieces, and the batches within them, depend on the data alone. Tasks only bundle pieces, so no float32 sum ever
 depends on the size of a task.
@@ -39,7 +39,7 @@ class Piece(ABC):
 
     first_row: int  # rows are numbered through the whole data set, and a row's number fixes whether it is sampled
     rows: int  # selected or not
-    # These four say how the rows are taken. A reader leaves them alone, and `open_dataset` sets them.
+    # `open_dataset` sets these four fields, which say how rows are selected and decoded. Readers leave them alone.
     na_values: NaValues = field(default=NO_NA_VALUES, kw_only=True)  # of its features and its labels
     selection: Selection = field(default=EVERY_ROW, kw_only=True)
     zones: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)  # of each period in `by`
@@ -57,12 +57,12 @@ class Piece(ABC):
 
     @property
     def place_in_file(self) -> int | None:
-        """That of its first row. A reader need only say so if it passes over some rows of a file."""
+        """The position of the piece's first row in its file. Only a reader that skips rows of a file need give this."""
         return None
 
     @property
     def partition_values(self) -> Mapping[str, str | None]:
-        """Those of its partition keys, which are text and no columns."""
+        """The values of the piece's partition keys, which are text and are not stored as columns."""
         return {}
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Piece(ABC):
         return self.partition_values[stored_name(key, (), self.partition_values)]
 
     def group_value(self, name: str) -> GroupValue:
-        """The one value that all of its rows have for a name in `by` that no column gives."""
+        """The piece's one value for a name in `by` that is no column: a partition key, a period of one, or file()."""
         if self._has_key(name):
             return as_label(self.partition_value(name))
         if is_file(name):
@@ -89,7 +89,7 @@ class Piece(ABC):
         return values[codes[0]]
 
     def narrowed(self, features: Sequence[str], others: Sequence[str]) -> "Piece":
-        """The same piece, which may have let go of any other columns."""
+        """The same piece, which may have dropped all other columns."""
         return self
 
     def read_selected(self, features: Sequence[str], others: Sequence[str], batch_rows: int) -> Iterator[Arrays]:
@@ -130,7 +130,7 @@ class Piece(ABC):
             first_row += arrays.rows
 
     def column(self, name: str, arrays: Arrays) -> pa.Array:
-        """One of the other names that some rows were read with, whether a column or a partition key gives it."""
+        """The array of one of the names in `others`, whether a column or a partition key gives it."""
         if name in arrays.others:
             return arrays.others[name]
         return pa.repeat(pa.scalar(self.partition_value(name), pa.string()), arrays.rows)
@@ -179,17 +179,17 @@ class Piece(ABC):
 
 @dataclass(frozen=True)
 class LazyPiece(Piece):
-    """A part of a Dask collection. A task that is given it depends on `key`, and reads what that computes instead."""
+    """A partition of a Dask collection. Its task depends on `key`, and reads the value that `key` computes."""
 
     key: Any
     graph: Mapping[Any, Any] = field(repr=False, compare=False)
 
     @abstractmethod
     def converter(self) -> Callable[[Any], Piece]:
-        """What turns the value of `key` into a piece that can be read. It must not hold the graph."""
+        """Return a function from the value of `key` to a readable piece. The function must not hold the graph."""
 
     def converter_as_taken(self) -> Callable[[Any], Piece]:
-        """The `converter`, whose piece is then taken as this one is."""
+        """The `converter`, whose piece also gets this piece's na_values, selection, zones and date formats."""
         taken = {name: getattr(self, name) for name in ("na_values", "selection", "zones", "date_formats")}
         return partial(_convert, self.converter(), taken)
 
@@ -202,7 +202,7 @@ def _convert(convert: Callable[[Any], Piece], taken: Mapping[str, Any], value: A
 
 
 def piece_rows(pieces: Sequence[Piece]) -> np.ndarray:
-    """The rows of each."""
+    """The number of rows in each piece."""
     return np.array([piece.rows for piece in pieces], np.int64)
 
 
@@ -214,5 +214,5 @@ def _where_selected(arrays: Arrays, name: str) -> pa.Array:
 
 
 def _null_elsewhere(array: pa.Array, selected: np.ndarray) -> pa.Array:
-    """A row that is no part of the data may hold what would be refused."""
+    """Set unselected rows to null, since they may hold values that would be refused."""
     return array.take(pa.array(np.arange(len(array)), mask=~selected))

@@ -15,7 +15,7 @@ class Arrays(NamedTuple):
 
     rows: int
     features: list[pa.Array]  # in the order in which they were asked for
-    others: dict[str, pa.Array]  # under the names that were asked for; what is no column is not among them
+    others: dict[str, pa.Array]  # by the names that were asked for; a name that is no column is left out
     selected: np.ndarray | None = None  # (n,): whether the row is part of the data; None if all are
     weights: np.ndarray | None = None  # (n,), and 0 where a row is not selected. No reader sets these
 
@@ -30,7 +30,7 @@ class Places(NamedTuple):
     def find(
         cls, schema: pa.Schema, features: Sequence[str], others: Sequence[str], partition_keys: Collection[str] = ()
     ) -> Self:
-        """Raises KeyError if a feature is not there."""
+        """Find the names in a schema. Raises KeyError if a feature is not there."""
         paths = paths_of(schema)
         names = list(paths)
         spellings = {name: stored_name(name, names, partition_keys) for name in others}
@@ -39,15 +39,15 @@ class Places(NamedTuple):
 
     @property
     def paths(self) -> list[Path]:
-        """Each one once."""
+        """The distinct paths of the features and the other names."""
         return list(dict.fromkeys([*self.features, *self.others.values()]))
 
     @property
     def columns(self) -> list[str]:
-        """The whole columns that hold them."""
+        """The top-level columns that hold those paths."""
         return list(dict.fromkeys(path[0] for path in self.paths))
 
     def arrays(self, batch: pa.RecordBatch) -> Arrays:
-        """Take them out of some rows."""
+        """Take the wanted arrays out of a record batch."""
         others = {name: array_at(batch, path) for name, path in self.others.items()}
         return Arrays(batch.num_rows, [array_at(batch, path) for path in self.features], others)

@@ -1,8 +1,9 @@
-"""A small sample of the identities of the rows that a pass used, by which a merge sees that two passes share rows.
+"""A small sample of the ids of the rows that a pass used, by which `merge` detects that two passes share rows.
 
-A row's identity is a hash of its file's path and its place in that file. Every pass draws the same rows first, so two
-samples meet wherever the passes overlap by more than about one row in SAMPLED. A file may have been written anew under
-its old path, and tables in memory have no path. So each identity carries one *bit* of a hash of the row's values.
+A row's id is a hash of its file's path and its position in that file. Every pass draws rows in the same pseudo-random
+order, so two samples share ids if the passes overlap by more than about one row in SAMPLED. A file may have been
+rewritten under its old path, and tables in memory have no path. So each id carries one *bit* of a hash of the row's
+values.
 """
 
 from collections.abc import Sequence
@@ -16,19 +17,19 @@ from osls_dask.maths.summaries.sample import scramble
 SAMPLED = 2048  # rows of a pass
 MOST_KEPT = 32 * SAMPLED  # of all the passes in a merged file
 ID_BITS = 51  # so that an identity and its bit fit in a float64
-MOST_DIFFERING = 0.2  # of the bits that would by chance. A file that has grown may have been corrected here and there
-RISK = 1e-9  # that other rows agree so well by chance
+MOST_DIFFERING = 0.2  # times the bits that would differ by chance. A file that has grown may have a few corrected rows
+RISK = 1e-9  # the probability that different rows agree so well by chance
 
 
 class Meeting(NamedTuple):
-    """The identities that two samples have in common."""
+    """The row ids that two samples have in common."""
 
     shared: int
     are_same_rows: bool  # as far as their bits prove it
 
 
 class RowIds(NamedTuple):
-    """The sample of one pass."""
+    """The sampled row ids of one pass."""
 
     codes: np.ndarray  # sorted int64: twice each identity, plus its bit
 
@@ -53,13 +54,13 @@ class RowIds(NamedTuple):
         bits = np.stack([self.codes[ours], other.codes[theirs]]) & 1
         differing = int((bits[0] != bits[1]).sum())
         one, two = bits.mean(axis=1)
-        by_chance = one * (1 - two) + (1 - one) * two  # which is under a half if most rows are equal
+        by_chance = one * (1 - two) + (1 - one) * two  # the rate of differing bits; under ½ if most rows are equal
         is_few = differing <= MOST_DIFFERING * by_chance * len(ours)
         return Meeting(len(ours), bool(is_few and special.bdtr(differing, len(ours), by_chance) < RISK))
 
 
 def thinned(samples: Sequence[RowIds]) -> list[RowIds]:
-    """Keep the MOST_KEPT least identities of some passes, so that a merged file does not grow without end."""
+    """Keep the MOST_KEPT smallest ids of some passes, so that a merged file does not grow without end."""
     codes = RowIds.join(samples).codes
     if len(codes) <= MOST_KEPT:
         return list(samples)

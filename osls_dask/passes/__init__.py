@@ -1,1 +1,1 @@
-"""What goes over the rows: the census, the pilot, the summaries and the scores."""
+"""The passes over the rows: surveys of columns, row counts, samples, summaries and row probabilities."""

@@ -1,4 +1,4 @@
-"""The passes that give every row its answer: to Parquet from the workers, or to an array on the driver."""
+"""The passes that classify every row: to Parquet from the workers, or to an array on the driver."""
 
 import base64
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ ROW_GROUP_BYTES = 32 << 20  # or to this one
 
 @dataclass(frozen=True, eq=False)
 class AnswerTables:
-    """Makes the tables of one job, which all have the same schema."""
+    """Makes the output tables of one `classify` job, which all have the same schema."""
 
     labels: Sequence[Label]
     places: RowPlaces
@@ -34,19 +34,19 @@ class AnswerTables:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """A kept column whose name is taken, in any letter case, gets `keep.` before it."""
+        """The output's schema. A kept column whose name is taken, in any letter case, gets the prefix `keep.`."""
         own = {"file": pa.string(), "row": pa.int64(), "label": self._label_array.type}
-        chance_names = ["probability", "unknown"]
+        probability_names = ["probability", "unknown"]
         if self.with_probabilities:
-            chance_names += [f"probability_{label}" for label in self.labels]
-        own |= dict.fromkeys(chance_names, pa.float32())
+            probability_names += [f"probability_{label}" for label in self.labels]
+        own |= dict.fromkeys(probability_names, pa.float32())
         taken = set(map(folded, own))
         kept = {f"keep.{name}" if folded(name) in taken else name: kind for name, kind in self.kept_types.items()}
         return pa.schema([*own.items(), *kept.items()])
 
     @cached_property
     def coded_schema(self) -> pa.Schema:
-        """That of the tables, in which `file` and any `label` of text are codes. Those are far quicker to write."""
+        """The schema with `file` and a text `label` dictionary-encoded, which is far quicker to write."""
         schema = self.schema
         for place, name in ((0, "file"), (2, "label")):
             if pa.types.is_string(schema.field(place).type):
@@ -62,18 +62,18 @@ class AnswerTables:
         return [column.path for column in written[0].schema]
 
     def make(self, scored: Scored, uri: str | None) -> pa.Table:
-        """The table of a batch from that file, without the rows that are not selected."""
+        """Make the table of a batch from the file at `uri`, without the rows that are not selected."""
         batch = scored.batch
         probabilities = scored.probabilities
         is_null = None if scored.usable.all() else ~scored.usable
         codes, largest = likeliest(probabilities)
-        chance_lines = [largest, probabilities[-1], *(probabilities[:-1] if self.with_probabilities else ())]
+        probability_lines = [largest, probabilities[-1], *(probabilities[:-1] if self.with_probabilities else ())]
         first = int(self.places.in_files(batch.first_row))
         columns = [
             _files(uri, batch.rows),
             np.arange(first, first + batch.rows),
             self._labels(pa.array(codes, mask=(codes == len(self.labels)) | ~scored.usable)),
-            *(pa.array(line, mask=is_null) for line in chance_lines),
+            *(pa.array(line, mask=is_null) for line in probability_lines),
             *(_as_type(batch.kept[name], kind, name, batch.origin) for name, kind in self.kept_types.items()),
         ]
         table = pa.table(columns, schema=self.coded_schema)
@@ -107,7 +107,7 @@ def _as_type(array: pa.Array, kind: pa.DataType, name: str, origin: str) -> pa.A
 def write_answers(
     executor: Executor, target: Dataset, scoring: Scoring, tables: AnswerTables, output: PartFolder
 ) -> None:
-    """Write each part that the folder lacks, and then mark it as whole."""
+    """Write each part that the output folder lacks, and then mark the folder as complete."""
     writing = RowPass(
         name="classify-rows",
         title="Classifying the rows",
@@ -118,7 +118,7 @@ def write_answers(
 
 
 def gather_probabilities(executor: Executor, target: Dataset, scoring: Scoring) -> np.ndarray:
-    """Bring every row's chances to the driver, (rows, c + 1). A row that was not used has NaN."""
+    """Bring every row's probabilities to the driver, (rows, c + 1). A row that was not used has NaN."""
     gathering = RowPass("classify-rows", "Classifying the rows", scoring.wanted(), partial(_probabilities_of, scoring))
     return np.concatenate(executor.run(gathering, target.pieces), dtype=float)
 
@@ -139,7 +139,7 @@ def _write_part(scoring: Scoring, tables: AnswerTables, output: PartFolder, chun
 def _write_rows(scoring: Scoring, tables: AnswerTables, chunk: Chunk, stream: BinaryIO) -> None:
     uris = {piece.first_row: piece.uri for piece in chunk.pieces}
     made = (tables.make(scored, uris[scored.batch.piece_start]) for scored in scored_batches(scoring, chunk))
-    # Chances do not shrink, and span 0 to 1 in every row group. Compression and statistics would double their cost.
+    # Probabilities do not compress, and span 0 to 1 in every row group, so they get no compression or statistics.
     kept = tables.kept_paths
     writer = pq.ParquetWriter(
         stream,
@@ -153,7 +153,7 @@ def _write_rows(scoring: Scoring, tables: AnswerTables, chunk: Chunk, stream: Bi
     with writer:
         for row_group in _in_row_groups(made):
             writer.write_table(row_group)
-        # Readers are told of plain text. They would otherwise make categories, which differ from part to part.
+        # The stored schema says plain text. Readers would otherwise make categoricals, which differ from part to part.
         writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(tables.schema.serialize().to_pybytes())})
 
 

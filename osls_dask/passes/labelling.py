@@ -21,14 +21,14 @@ class Picked(NamedTuple):
     """n usable rows, in the order of the data."""
 
     numbers: np.ndarray  # (n,): in the whole target
-    groups: np.ndarray  # (n,): their numbers in the scoring
+    groups: np.ndarray  # (n,): indices into `Scoring.groups`
     weights: np.ndarray  # (n,)
     hashes: np.ndarray  # (n,): of their values
     predictions: np.ndarray  # (n, c + 1) probabilities; or for candidates, (n, 3) `Predictions`
 
 
 class Scan(NamedTuple):
-    """What a pass makes of some rows, or of all."""
+    """A pass's result for some of the rows, or for all."""
 
     checksum: int
     picked: Picked
@@ -36,7 +36,7 @@ class Scan(NamedTuple):
 
 
 def draw_candidates(executor: Executor, target: Dataset, scoring: Scoring, sampler: Sampler) -> Scan:
-    """Draw a plain sample of each group, by weight, and score those rows alone."""
+    """Draw a random sample of each group, in proportion to weight, and score only the drawn rows."""
     return _run(executor, target, "draw-candidates", scoring, partial(_draw_chunk, scoring, sampler))
 
 
@@ -88,7 +88,7 @@ def _pick(scored: Scored, indices: np.ndarray, numbers: np.ndarray) -> Picked:
 
 
 def _checksum(batch: Batch) -> int:
-    """Add up the bits of the selected rows' values and weights, and count the rows. Their order has no part in it."""
+    """Add up the bits of the selected rows' values and weights, and the row count. The rows' order does not matter."""
     arrays = [*batch.values, *([] if batch.weights is None else [batch.weights])]
     if batch.selected is not None:
         arrays = [array[batch.selected] for array in arrays]

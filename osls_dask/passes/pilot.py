@@ -1,9 +1,9 @@
-"""The pilot sample of a source, which fixes the encoding and the feature map, and the rows of it that are set aside.
+"""The pilot sample of a source, which fixes the encoding and the feature map, and the rows that are set aside.
 
-It depends on the files and the seed alone.
+The sample depends on the files and the seed alone.
 
-Their row numbers are enough where the data keeps its order. Elsewhere they are known by a *mark*: a hash of their
-values and their class.
+Rows that train the feature map are *set aside*: the summaries leave them out. Where the data keeps its order, row
+numbers identify these rows. Elsewhere they are found by a *mark*: a hash of the row's values and class.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from osls_dask.options import KernelOptions
 from osls_dask.passes.row_counts import RowCounts
 from osls_dask.passes.sample import Sample, Sampler, draw_sample, stable_hash
 
-CLASS_ROWS = 4000  # the most that a class gives; fewer if either total would be passed
+CLASS_ROWS = 4000  # the most rows of one class; fewer if either total below would be exceeded
 TOTAL_ROWS = 60_000
 TOTAL_VALUES = 6_000_000
 LEAST_CLASS_ROWS = 25  # enough that the chance of drawing none is nil
@@ -28,9 +28,9 @@ LEAST_CLASS_ROWS = 25  # enough that the chance of drawing none is nil
 LEAST_PIECES = 4
 MOST_PIECES = 256
 WHOLE_ROWS = 1_000_000  # a source this small is read whole, so that how it is cut into files makes no difference
-SET_ASIDE = 0.2  # the largest part of a class that is set aside
-LEAST_TO_SET_ASIDE = 50  # the rows that a class must have to give any
-SURE_ERRORS = 5  # standard errors, by which the part of the pilot that is dropped must pass max_missing
+SET_ASIDE = 0.2  # the largest fraction of a class that is set aside
+LEAST_TO_SET_ASIDE = 50  # a class with fewer rows sets none aside
+SURE_ERRORS = 5  # standard errors by which the pilot's fraction of dropped rows must exceed max_missing
 
 
 def draw_pilot(
@@ -60,7 +60,7 @@ def draw_pilot(
 
 
 def surely_loses_too_many(pilot: Sample, row_counts: RowCounts, max_missing: float) -> bool:
-    """Whether it is clear already that a larger part of all the rows than `max_missing` would be dropped.
+    """Whether the pilot already shows that a larger fraction of all the rows than `max_missing` would be dropped.
 
     Most pieces must show it, since missing values often come a file at a time and the pilot may have met few files.
     """
@@ -75,7 +75,7 @@ def surely_loses_too_many(pilot: Sample, row_counts: RowCounts, max_missing: flo
 
 
 def _choose_pieces(row_counts: RowCounts, quota: int, seed: int) -> np.ndarray:
-    """The indices of the first pieces, in a seeded order, that hold each class, until it has its quota."""
+    """Choose the pieces to read: for each class, pieces in a seeded random order until the class has its quota."""
     pieces = row_counts.data.pieces
     if len(pieces) <= MOST_PIECES and row_counts.totals.sum() <= WHOLE_ROWS:
         return np.arange(len(pieces))
@@ -91,10 +91,10 @@ def _choose_pieces(row_counts: RowCounts, quota: int, seed: int) -> np.ndarray:
 
 
 class Found(NamedTuple):
-    """The rows to leave out of some pieces, which are as many as the pilot set aside from those."""
+    """The rows to leave out of some pieces, as many as the pilot set aside from those pieces."""
 
     row_numbers: np.ndarray  # sorted
-    guessed: int  # how many of them only stand where a row stood that was not found again
+    guessed: int  # how many are guesses: the old position of a row that was not found again
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +128,8 @@ class SetAside:
         if np.array_equal(marks[old_places], self.marks[own]):  # they have not moved
             return Found(self.row_numbers[own], 0)
         places = _first_matches(marks, self.marks[own])
-        # Rows that have gone to other pieces are made up for by those that have come from others. The number is kept,
-        # or every piece would leave out its copies of a repeated row.
+        # Set-aside rows that moved to other pieces are replaced by ones that moved here. The count stays the same, or
+        # else every piece would leave out its copies of a repeated row.
         arrivals = np.setdiff1d(_first_matches(marks, self.marks), places)
         places = np.append(places, arrivals[: len(old_places) - len(places)])
         # The rest may have changed their values and kept their places.

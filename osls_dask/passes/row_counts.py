@@ -1,4 +1,4 @@
-"""The census: exact row counts for each key in each piece. They fix the sampling rates, the pilot and the routing."""
+"""Exact row counts for each key in each piece. They fix the sampling rates, the pilot sample and the routing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class RowCounts:
     keying: Keying
     keys: Sequence[Any]  # labels or groups, sorted
     counts: sparse.csr_array  # (pieces, keys)
-    rows_without_key: int = 0  # those whose label is null, blank or among the na_values
+    rows_without_key: int = 0  # rows whose label is null, blank or among the na_values
     weights: sparse.csr_array | None = None  # (pieces, keys): the sums of the rows' weights, if they have any
 
     @cached_property
@@ -45,12 +45,12 @@ class RowCounts:
 
     @property
     def masses(self) -> sparse.csr_array:
-        """The weight of each key in each piece, where a row with none of its own weighs 1."""
+        """The total weight of each key in each piece. Unweighted rows weigh 1 each."""
         return self.counts if self.weights is None else self.weights
 
     @cached_property
     def mean_weights(self) -> np.ndarray:
-        """Of each key's rows, (keys,)."""
+        """The mean weight of each key's rows, (keys,)."""
         return np.asarray(self.masses.sum(axis=0) / self.totals)
 
     @property
@@ -58,7 +58,7 @@ class RowCounts:
         return numbered(self.keys)
 
     def of_keys(self, numbers: list[int]) -> Self:
-        """The census of some of its keys."""
+        """The row counts of only the keys with these numbers."""
         weights = None if self.weights is None else self.weights[:, numbers]
         return replace(self, keys=[self.keys[key] for key in numbers], counts=self.counts[:, numbers], weights=weights)
 
@@ -97,7 +97,7 @@ def count_groups(executor: Executor, data: Dataset, by: tuple[str, ...]) -> RowC
 
 
 def count_cells(executor: Executor, data: Dataset, names: tuple[str, ...], option: str) -> RowCounts:
-    """Each combination of some columns' values, and its count. A refusal blames `option` for the names."""
+    """Count the rows of each combination of some columns' values. Error messages name `option`."""
     parts = _count_keys(executor, data, names, "groups", option)
     cells = [key for part in parts for key in part.keys if isinstance(key, tuple)]
     check_group_count(len(set(cells)), names, option)
@@ -105,13 +105,13 @@ def count_cells(executor: Executor, data: Dataset, names: tuple[str, ...], optio
 
 
 class _Counts(NamedTuple):
-    """Of one task. The same key may stand twice among `keys`, if pieces hold it with different types."""
+    """One task's counts. A key may appear twice in `keys`, if pieces store it with different types."""
 
     keys: list[Any]
-    pieces: list[np.ndarray]  # for each, (3, n) floats: places in `keys`, their rows, and their weight
+    pieces: list[np.ndarray]  # for each piece, (3, n) floats: indices into `keys`, row counts, and weights
 
     def resume(self, _: object) -> Self:
-        """A checkpoint has lists in the place of the groups' tuples."""
+        """Restore the groups' tuples, which a checkpoint stores as lists."""
         return self._replace(keys=[tuple(key) if isinstance(key, list) else key for key in self.keys])
 
 
@@ -132,7 +132,7 @@ def _count_keys(executor: Executor, data: Dataset, keying: Keying, what: str, op
 
 
 def _counts_from_paths(data: Dataset, keying: Keying) -> _Counts:
-    """Where partition keys are all that is asked for, no row need be read."""
+    """Count without reading any row, where the keys come from the files' paths alone."""
     keys: list[Key] = []
     for piece in data.pieces:
         if isinstance(keying, str):
@@ -165,7 +165,7 @@ def _count_chunk(option: str, chunk: Chunk) -> _Counts:
 
 
 def _stop_at_too_many(keys: Sequence[Any], keying: Keying, option: str) -> None:
-    """A column of ids is refused now, and not after all of it has been read."""
+    """Refuse too many keys at once, so that a column of ids is not read to its end."""
     if not isinstance(keying, str):
         check_group_count(len(keys), keying, option)
     elif len(keys) > MAX_CLASSES:

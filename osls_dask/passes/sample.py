@@ -1,6 +1,7 @@
 """Which rows are sampled, and the passes that bring a few rows to the driver: at random, or by their numbers.
 
-A weighted row's chance is that rate times its weight, up to 1, so that a sample goes where the weight is.
+A row is drawn if a hash of the seed and the row's number falls under its key's rate. A weighted row's probability is
+that rate times its weight, up to 1, so that a sample goes where the weight is.
 """
 
 import hashlib
@@ -32,7 +33,7 @@ def stable_hash(*parts: object) -> np.uint64:
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """Draws rows by their numbers. With the same seed and purpose, a lower rate draws a subset of a higher one's."""
+    """Draws rows by their numbers. With the same seed and purpose, a lower rate's sample is a subset of a higher's."""
 
     seed: int
     purpose: str
@@ -43,7 +44,7 @@ class Sampler:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw from consecutive rows with these (n,) key numbers. Returns the indices of those drawn, and their halves.
 
-        A half is 0 for sample A and 1 for sample B. A row whose key is past the rates is never drawn.
+        A half is 0 for sample A and 1 for sample B. A row whose key number has no rate is never drawn.
         """
         probabilities = np.append(self.rates, 0)
         if weights is not None:  # each row is then a key of its own
@@ -55,7 +56,7 @@ class Sampler:
         return drawn, outcomes[drawn] - 1
 
     def stood_for(self, keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The weight that each of some drawn rows stands for, which is its own over its chance."""
+        """The weight that each drawn row represents: the row's own weight divided by its sampling probability."""
         return np.maximum(weights, 1 / self.rates[keys])
 
 
@@ -64,10 +65,10 @@ class Sample(NamedTuple):
 
     values: np.ndarray  # float64, as they were decoded
     level_texts: pa.Table  # a column for each category; it has no rows if there is none
-    keys: np.ndarray  # (n,): their numbers in the census
+    keys: np.ndarray  # (n,): indices into `RowCounts.keys`
     row_numbers: np.ndarray  # (n,): in the whole data set
     in_subsample: np.ndarray  # (n,): whether the lower rates drew the row
-    weights: np.ndarray  # (n,): the weight that each stands for
+    weights: np.ndarray  # (n,): the weight that each row represents
     losses: Losses  # among the rows that were drawn
     dropped: np.ndarray  # (2, dropped rows): their keys, and their row numbers
 
@@ -87,9 +88,10 @@ def draw_sample(
     sampler: Sampler,
     lower_rates: np.ndarray | None = None,
 ) -> Sample:
-    """Draw from some of the census's pieces. `name` is what Dask's dashboard calls the sample.
+    """Draw a sample from some of the counted pieces. `name` is what Dask's dashboard calls the sample.
 
-    The `lower_rates` take no notice of weights, so that the rows outside their subsample are a fair sample too.
+    The `lower_rates` draw a subsample. They ignore weights, so that the rows outside the subsample are a fair sample
+    too.
     """
     lower_rates = np.zeros(len(row_counts.keys)) if lower_rates is None else lower_rates
     subsampler = Sampler(sampler.seed, sampler.purpose, lower_rates)
@@ -153,7 +155,7 @@ def _join(parts: Sequence[Sample]) -> Sample:
 def fetch_rows(
     executor: Executor, data: Dataset, numbers: np.ndarray, columns: tuple[Column, ...], keep: tuple[str, ...]
 ) -> Rows:
-    """The rows with these sorted numbers. Unless the data keeps its order, they may be others in each pass."""
+    """Fetch the rows with these sorted numbers. Unless the data keeps its order, each pass may find different rows."""
     fetching = RowPass(
         name="fetch-rows",
         title="Fetching the rows",

@@ -19,23 +19,23 @@ from osls_dask.passes.sample import Sampler
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """All that turns a target's rows into their chances. It travels with every task."""
+    """Everything needed to give a target's rows their probabilities. It is sent with every task."""
 
     encoding: Encoding
     by: tuple[str, ...]
     groups: Sequence[Group]  # those that could be solved, in the result's order; with no names in `by`, only ()
-    number_of_group: Mapping[Key, int]  # its place among those
-    scorers: Scorers  # one for each of them
+    number_of_group: Mapping[Key, int]  # each group's index in `groups`
+    scorers: Scorers  # one for each group
     closed_set: bool
 
     def wanted(self, keep: tuple[str, ...] = ()) -> Wanted:
-        """What a pass must read. With many classes a batch has fewer rows, so that its chances stay small."""
+        """What a pass must read. With many classes a batch has fewer rows, to bound its array of probabilities."""
         most_rows = min(int(BATCH_VALUES / self.scorers.n_outputs), MOST_BATCH_ROWS)
         return Wanted(self.encoding.columns, self.by, keep, most_rows)
 
 
 class Scored(NamedTuple):
-    """A batch of n rows, with their chances."""
+    """A batch of n rows, with their probabilities."""
 
     batch: Batch
     inputs: np.ndarray  # (d, n), standardised. The next batch overwrites them
@@ -45,7 +45,7 @@ class Scored(NamedTuple):
 
 
 def scored_batches(scoring: Scoring, chunk: Chunk) -> Iterator[Scored]:
-    """Read a chunk, whose pass wants what `Scoring.wanted` says."""
+    """Read and score a chunk's batches. The pass must have been declared with `Scoring.wanted`."""
     return map(batch_scorer(scoring, chunk.wanted.batch_rows), chunk.batches())
 
 
@@ -61,24 +61,24 @@ def batch_scorer(scoring: Scoring, most_rows: int) -> Callable[[Batch], Scored]:
             groups[encoder.encode(batch.values, groups < n_groups, inputs, batch.origin).rows] = n_groups
         probabilities = scoring.scorers.probabilities(inputs, groups)
         if scoring.closed_set:
-            probabilities[-1] *= 0  # the kernel's least chance is not quite 0
+            probabilities[-1] *= 0  # the compiled softmax never gives exactly 0
         return Scored(batch, inputs[:, : batch.rows], groups < n_groups, groups, probabilities)
 
     return score
 
 
 class SampledProbabilities(NamedTuple):
-    """Of n rows, in the order of the data."""
+    """The probabilities of n sampled rows, in the order of the data."""
 
     groups: np.ndarray  # (n,)
     probabilities: np.ndarray  # (n, c + 1)
-    weights: np.ndarray  # (n,): what each stands for
+    weights: np.ndarray  # (n,): the weight that each row represents
 
 
 def sample_probabilities(
     executor: Executor, target: Dataset, scoring: Scoring, sampler: Sampler
 ) -> SampledProbabilities:
-    """The sampler has a rate for each of the scoring's groups."""
+    """Score the rows, and bring a sample to the driver. The sampler has a rate for each of the scoring's groups."""
     sampling = RowPass("sample-chances", "Checking the chances", scoring.wanted(), partial(_sample, scoring, sampler))
     return _joined(executor.run(sampling, target.pieces))
 

@@ -1,4 +1,4 @@
-"""The looks at some columns that a job takes before it can say what kind each is: of text, numbers and lists."""
+"""Small passes that inspect text, number and list columns, so that `fit` can decide the kind of each."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +26,7 @@ SAMPLED_ROWS = 50_000  # in all, or fewer if the columns are many
 SAMPLED_TEXTS = 500_000
 LEAST_SAMPLED_ROWS = 2000
 READ_NUMBERS = 4_000_000
-SAMPLED_NUMBERS = 10_000  # rows among those, or fewer if the columns are many
+SAMPLED_NUMBERS = 10_000  # rows kept of those read, or fewer if the columns are many
 LEAST_SAMPLED_NUMBERS = 256
 VECTORS_MEASURED = 64  # of each batch
 KEPT_BYTES = 100  # of each end of a long text
@@ -60,7 +60,7 @@ def survey_numbers(runner: Runner, data: Dataset, names: Sequence[str]) -> dict[
 
 
 def find_empty(runner: Runner, data: Dataset, names: Sequence[str]) -> list[str]:
-    """Find those columns of numbers or lists that have too few values to be scaled. Only those are read to the end."""
+    """Find the number or list columns with too few values to be scaled. Only suspect columns are read to the end."""
     for pieces in (_spread_pieces(data), data.pieces):
         if names:
             counts = runner.each("count-values", partial(_count_values, names), in_groups(pieces, PIECES_EACH))
@@ -69,7 +69,7 @@ def find_empty(runner: Runner, data: Dataset, names: Sequence[str]) -> list[str]
 
 
 def find_strays(runner: Runner, data: Dataset, names: Sequence[str]) -> dict[str, str]:
-    """Read all of some text columns. For each that has one, return a text that is no number."""
+    """Read some text columns in full. For each column that has a non-numeric text, return the first such text."""
     if not names:
         return {}
     parts = runner.each("check-numbers", partial(_first_strays, names), list(in_groups(data.pieces, PIECES_EACH)))
@@ -88,7 +88,7 @@ def measure_length(runner: Runner, data: Dataset, name: str) -> int:
 
 
 def _spread_pieces(data: Dataset) -> list[Piece]:
-    """A piece that is not read from a file must be computed or sent whole, so fewer of those are taken."""
+    """Choose evenly spaced pieces: fewer if they are not in files, since each must be computed or sent whole."""
     count = min(len(data.pieces), SAMPLED_PIECES if data.files else PIECES_EACH // 4)
     return [data.pieces[index] for index in np.linspace(0, len(data.pieces) - 1, count).astype(int).tolist()]
 
@@ -96,7 +96,7 @@ def _spread_pieces(data: Dataset) -> list[Piece]:
 def _sample_texts(
     names: Sequence[str], rows_each: int, pieces: Sequence[Piece]
 ) -> tuple[pa.Table, dict[str, set[int]]]:
-    """Returns the lengths that each column's texts have as vectors too."""
+    """Take each piece's first texts, and the lengths that each column's texts have as vectors."""
     tables = []
     lengths: dict[str, set[int]] = {name: set() for name in names}
     for piece in pieces:
@@ -115,7 +115,7 @@ def _sample_texts(
 
 
 def _sample_numbers(names: Sequence[str], read_rows: int, kept_rows: int, pieces: Sequence[Piece]) -> np.ndarray:
-    """(names, any): rows at even steps through the first of each piece."""
+    """Take evenly spaced rows from the first `read_rows` of each piece, as (names, rows)."""
     parts = [np.empty((len(names), 0))]
     for piece in pieces:
         for arrays in islice(piece.read_selected(names, (), read_rows), 1):
@@ -142,7 +142,7 @@ def _count_values(names: Sequence[str], pieces: Sequence[Piece]) -> np.ndarray:
 
 
 def _numbers(piece: Piece, array: pa.Array) -> np.ndarray:
-    """Another file may store the column in another type, which says nothing of the numbers."""
+    """A column's numbers, or all NaN if this file stores the column in a type that is not numeric."""
     return piece.na_values.as_nan(as_floats(array)) if is_number(array.type) else np.full(len(array), np.nan)
 
 
@@ -151,14 +151,14 @@ def _selected(array: pa.Array, arrays: Arrays) -> pa.Array:
 
 
 def _texts(piece: Piece, array: pa.Array) -> pa.Array:
-    """Another file may store the column in another type, which says nothing of the text."""
+    """A column's texts, or all null if this file stores the column in a type that is not text."""
     if not is_text(array.type):
         return pa.nulls(len(array), pa.large_string())
     return stated_texts(array, piece.na_values)
 
 
 def _shortened(texts: pa.Array) -> pa.Array:
-    """By bytes, since a column that will be passed over need not be valid UTF-8."""
+    """Cut the middle out of long texts, by bytes, since a column that will be left out need not be valid UTF-8."""
     return pc.binary_replace_slice(texts.cast(pa.large_binary()), KEPT_BYTES, -KEPT_BYTES, b"")
 
 

@@ -1,8 +1,8 @@
-"""The pass that gives every row its chance of being unknown, and brings three bounded sets of rows to the driver.
+"""The pass of `explain`: find every row's probability of being unknown, and bring three samples to the driver.
 
-- The *sample* is drawn by weight and by that chance. It is clustered, and its rows are counted.
-- The *candidates* are the distinct rows with the highest *tickets*, random numbers that strongly favour a high chance.
-  They make up the rows that were asked for, where the sample has too few.
+- The *sample* is drawn by weight times that probability. It is clustered, and gives the clusters' shares.
+- The *candidates* are the distinct rows with the highest *tickets*, random numbers that favour a high probability.
+  They fill up the example rows that the user asked for, where the sample has too few.
 - The *backdrop* is drawn by weight alone, and shows the known classes in a picture.
 """
 
@@ -35,13 +35,13 @@ class ScoredRows(NamedTuple):
     """Some rows, in the order of the data."""
 
     numbers: np.ndarray  # (n,): in the whole target
-    groups: np.ndarray  # (n,): their numbers in the scoring
+    groups: np.ndarray  # (n,): indices into `Scoring.groups`
     probabilities: np.ndarray  # (n,): of being unknown
     tickets: np.ndarray  # (n,)
     copies: np.ndarray  # (n,): a number that only copies of one row share
 
     def take(self, indices: np.ndarray) -> Self:
-        """Keep those at some indices."""
+        """Keep the rows at these indices."""
         return type(self)(*(values[indices] for values in self))
 
     @classmethod
@@ -57,20 +57,20 @@ class ScoredRows(NamedTuple):
 
 
 class Found(NamedTuple):
-    """What the pass makes of some of the rows, or of all."""
+    """The pass's result for some of the rows, or for all."""
 
     totals: np.ndarray  # (2, groups): the weight of the usable rows, and the unknown part of it
     sample: ScoredRows
     masses: np.ndarray  # (n,): the unknown weight that each row of the sample stands for
     candidates: ScoredRows
     rows: Rows  # the sample's, without any kept columns
-    # If a later pass could not find them again: those and the candidates, with their kept columns.
+    # If the data does not keep its order: the sample's rows and the candidates, with their kept columns.
     carried: Sequence[Rows]
     backdrop: np.ndarray  # (m, d), standardised
     backdrop_keys: np.ndarray  # (m, 2): each row's group, and its likeliest class, which is c for the unknown
 
     def carried_rows(self, numbers: np.ndarray) -> Rows:
-        """Join only these, so that the others have no say in the type of a kept column."""
+        """Join only the carried rows with these numbers, so that other rows do not affect a kept column's type."""
         return Rows.join(_among(self.carried, numbers))
 
 

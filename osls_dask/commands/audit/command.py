@@ -33,17 +33,17 @@ from osls_dask.store.models import ModelContents
 
 
 class _RandomSample(NamedTuple):
-    """A table of the user's own, with features and labels."""
+    """A simple random sample that the user drew: a table with features and labels."""
 
     data: Dataset
     typed: list[object]  # each row's label, as it was typed
 
 
 class _Labelled(NamedTuple):
-    """n usable rows of all the samples. A row that two samples drew stands here twice."""
+    """The n usable rows of all the labelled samples. A row that two samples drew appears twice."""
 
     picked: Picked
-    samples: np.ndarray  # (n,): a number that the rows of one sample share
+    samples: np.ndarray  # (n,): the id of each row's sample
     probabilities: np.ndarray  # (n,): of being sampled; 0 in a simple random sample
     labels: np.ndarray  # (n,) objects; None where blank
 
@@ -51,7 +51,7 @@ class _Labelled(NamedTuple):
 def audit(
     runner: Runner, model: object, data: object, labelled: object, options: EstimateOptions, outputs: Sequence[str] = ()
 ) -> Result:
-    """Give the shares of `data` that one labelled sample of it implies, or a list of several."""
+    """Estimate the shares of `data` from one labelled sample of its rows, or from a list of such samples."""
     options = with_roll_up_read(options, outputs)
     contents = contents_of(model)
     target = open_rows(runner, data, contents, options, options.by or ())
@@ -105,7 +105,7 @@ def _open_samples(
 
 
 def _open_random_sample(runner: Runner, given: object, model: ModelContents, options: EstimateOptions) -> _RandomSample:
-    """Its rows are selected, grouped and weighted as the target's are."""
+    """Open the user's own sample, whose rows are selected, grouped and weighted as the target's are."""
     by = options.by or ()
     names = [column.name for column in model.columns]
     label_names = list(dict.fromkeys([LABEL, model.label]))
@@ -134,7 +134,7 @@ def _check_labels(labels: np.ndarray, classes: Sequence[Label], options: Estimat
 
 
 def _shared_labels(listed: Sequence[Listed], labels: np.ndarray) -> list[Label | None]:
-    """A row that two samples drew needs its label in only one of them."""
+    """Copy labels between samples: a row that two samples drew needs its label in only one of them."""
     by_place: dict[str, Label] = {}
     for one, label in zip(listed, labels, strict=True):
         if label is not None and by_place.setdefault(one.place, label) != label:
@@ -175,7 +175,7 @@ def _joined(parts: Sequence[_Labelled]) -> _Labelled:
 
 
 def _sample_of(rows: _Labelled, members: np.ndarray, means: np.ndarray, options: EstimateOptions) -> LabelledSample:
-    """Take one group's rows. Each sample stands for the whole group, and counts by its number of rows."""
+    """Take one group's rows. Each sample represents the whole group, and is weighted by its number of rows."""
     probabilities = rows.probabilities[members]
     stood_for = rows.picked.weights[members] / np.where(probabilities > 0, probabilities, 1)
     _, samples, sizes = np.unique(rows.samples[members], return_inverse=True, return_counts=True)

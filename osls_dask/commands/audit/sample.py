@@ -1,4 +1,4 @@
-"""`sample`: estimate the target, score a large plain sample of its rows, and draw from that the rows to label."""
+"""`sample`: estimate the target, score a large random sample of candidates, and draw the rows to label from them."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ from osls_dask.passes.labelling import Picked, draw_candidates, hash_rows
 from osls_dask.passes.sample import Sampler, fetch_rows, stable_hash
 from osls_dask.report.entries import solved_among
 
-CANDIDATES_EACH = 100  # for each row to label. That they are a sample themselves adds about a hundredth to the variance
+CANDIDATES_EACH = 100  # per row to label. Sampling the candidates first adds about 1% to the variance
 MOST_CANDIDATES = 2_000_000
 
 
@@ -57,13 +57,13 @@ def sample(
 
 
 def _choose(candidates: Picked, sampler: Sampler, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns sorted indices. A row's probability is that of being a candidate, times that of being drawn then."""
+    """Return the chosen candidates' sorted indices, and their probabilities P(candidate) × P(drawn | candidate)."""
     rng = np.random.default_rng(sampler.seed)
     stood_for = sampler.stood_for(candidates.groups, candidates.weights)
     probabilities = np.zeros(len(stood_for))
     for members in members_of(candidates.groups, len(sampler.rates)):
         predictions = Predictions(*candidates.predictions[members].T)
-        drawn, chances = draw_systematic(predictions, stood_for[members], count, rng)
-        probabilities[members[drawn]] = chances
+        drawn, drawn_probabilities = draw_systematic(predictions, stood_for[members], count, rng)
+        probabilities[members[drawn]] = drawn_probabilities
     chosen = np.flatnonzero(probabilities)
     return chosen, (probabilities * candidates.weights / stood_for)[chosen]

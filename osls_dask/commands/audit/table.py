@@ -1,7 +1,7 @@
 """The table that `sample` writes and `audit` reads back, after someone has labelled it in a spreadsheet.
 
-Each row has a check, which ties it to its sample, its target and its values, and guards its probability. So a table
-is judged by itself, and stays valid if the model is fitted again or its predictions round differently.
+Each row has a check code, which ties the row to its sample, its target, its values and its sampling probability. So a
+table can be verified by itself, and stays valid if the model is fitted again or its predictions round differently.
 """
 
 import re
@@ -39,21 +39,21 @@ RESTORE = "Run `osls sample` again with the same options, and copy the labels in
 
 
 class Check(NamedTuple):
-    """What a row's `sample_check` says."""
+    """The fields of a row's `sample_check` code."""
 
     draw: int  # the same in all the rows of one sample
-    size: int  # the rows of that sample
+    size: int  # the number of rows in the sample
     target: int  # the checksum of all the target's rows
     values: int  # the hash of this row's values
 
     def text(self, row: int, probability: float) -> str:
-        """Write it, with a seal over the row's place and probability. No spreadsheet takes it for a number."""
+        """Format the code, ending in a hash of the row and its probability. No spreadsheet reads it as a number."""
         seal = int(stable_hash(*self, row, _rounded(probability))) % HASH_RANGE
         return f"s{self.draw:06x}-{self.size}-{self.target:08x}{self.values:06x}{seal:06x}"
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        """Read one, without looking at its seal."""
+        """Parse a code, without verifying its final hash."""
         found = re.fullmatch(r"s([0-9a-f]{6})-([0-9]{1,9})-([0-9a-f]{8})([0-9a-f]{6})[0-9a-f]{6}", text)
         return cls(int(found[1], 16), int(found[2]), int(found[3], 16), int(found[4], 16)) if found else None
 
@@ -80,7 +80,7 @@ def make_table(
     draw: int,
     checksum: int,
 ) -> pa.Table:
-    """Put the drawn rows into a table to be labelled. It shows no prediction, which would sway the labels."""
+    """Put the drawn rows into a table to be labelled. Predictions are left out, since they would bias the labels."""
     files, places = target.locate(rows.numbers)
     rounded = [_rounded(probability) for probability in probabilities.tolist()]
     checks = [
@@ -119,7 +119,7 @@ def with_labels_as_text(data: Any) -> object:
 
 
 def open_listed(runner: Runner, data: object) -> Dataset | None:
-    """Open a table that `sample` wrote. Returns None if it has no sign of that, and so is a simple random sample."""
+    """Open a table that `sample` wrote. Return None for any other table, which counts as a simple random sample."""
     table = _open_table(runner, data)
     lacking = [name for name in READ_BACK if not table.needs_column(name)]
     names = [re.sub(r"\W", "_", folded(name)) for schema in table.schemas.values() for name in schema.names]
@@ -131,7 +131,7 @@ def open_listed(runner: Runner, data: object) -> Dataset | None:
 
 
 def read_listed(table: Dataset) -> list[Listed]:
-    """Read its rows, and refuse any that was edited."""
+    """Read a table that `sample` wrote, and refuse rows that were edited anywhere but in the label."""
     check_size(table)
     rows = zip(*read_columns(table, READ_BACK).values(), strict=True)
     return [_parse_row(*row) for row in rows if any(cell is not None for cell in row)]
@@ -179,7 +179,7 @@ def locate_listed(listed: Sequence[Listed], target: Dataset) -> np.ndarray:
 
 
 def check_same_target(listed: Sequence[Listed], checksum: int, hashes: Sequence[int | None]) -> None:
-    """Refuse a sample of other rows. `hashes` are of the listed rows as they are now, or None where one is unusable."""
+    """Refuse a sample of another target. `hashes` are the listed rows' current hashes, with None for unusable rows."""
     if any(one.check.target != checksum for one in listed):
         raise InputError(
             f"The {ROLE} was drawn from another target, or its files have changed since. Give the same rows, with "
@@ -213,17 +213,17 @@ def _open_table(runner: Runner, data: object) -> Dataset:
 
 
 def _rounded(number: float) -> float:
-    """To three digits, which is all that a spreadsheet may keep of a small number."""
+    """Round to three significant digits, which is all that a spreadsheet may keep of a small number."""
     return float(f"{number:.3g}")
 
 
 def _parse_row(file: object, row: object, label: object, probability: object, text: object) -> Listed:
     text = str(text).strip().lower()
     with suppress(ValueError, OverflowError):
-        place, chance = (float(str(cell).replace(",", ".")) for cell in (row, probability))
+        place, sampling_probability = (float(str(cell).replace(",", ".")) for cell in (row, probability))
         check = Check.parse(text)
-        if check and check.text(int(place), chance) == text:
-            return Listed(str(file or "").strip() or None, int(place), label, chance, check)
+        if check and check.text(int(place), sampling_probability) == text:
+            return Listed(str(file or "").strip() or None, int(place), label, sampling_probability, check)
     raise InputError(
         f"In the {ROLE}, row={row!r} with {PROBABILITY}={probability!r} does not match its {CHECK}. One of the three "
         f"was edited, the line was added, or the columns were sorted apart. {RESTORE}"
@@ -249,7 +249,7 @@ def _read_label(value: object, classes: Sequence[Label], na_values: NaValues) ->
 
 
 def _loosely(label: Label) -> object:
-    """A spreadsheet also turns 007 into 7."""
+    """A label's form for finding misspellings. Numbers compare by value, since a spreadsheet turns 007 into 7."""
     with suppress(InvalidOperation):
         if (number := Decimal(str(label))).is_finite():
             return number

@@ -1,4 +1,4 @@
-"""`classify`: estimate the target, teach each of its groups a scorer, and write every row's answer."""
+"""`classify`: estimate the target, train a scorer for each of its groups, and write every row's class."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from osls_dask.store.models import ModelContents
 
 
 def classify(runner: Runner, model: object, data: object, path: PathLike, options: ClassifyOptions) -> Result:
-    """Write the answers for the rows of `data` to a folder, and return the estimate that they agree with."""
+    """Write the class and probabilities of each row of `data` to a folder, and return the estimate that they match."""
     folder = Location.parse(path)
     check_folder(folder)
     check_outside(folder, data)
@@ -46,7 +46,7 @@ def classify(runner: Runner, model: object, data: object, path: PathLike, option
 
 
 def class_probabilities(runner: Runner, model: object, data: object, options: EstimateOptions) -> np.ndarray:
-    """Each row's chance of being of each class, (rows, c), in the driver's memory."""
+    """Each row's probability of each class, (rows, c), in the driver's memory."""
     contents = contents_of(model)
     target = open_rows(runner, data, contents, options, options.by or ())
     if not target.keeps_order or (target.files and options.where):
@@ -59,7 +59,7 @@ def class_probabilities(runner: Runner, model: object, data: object, options: Es
     probabilities = gather_probabilities(Executor.start(runner, options), target.unweighted(), scoring)
     return np.asarray(
         probabilities[:, :-1] / probabilities.sum(axis=1, keepdims=True)
-    )  # float32's would sum to 1 only roughly
+    )  # normalised, since float32 values sum to 1 only roughly
 
 
 def _name_rows(data: object, target: Dataset, model: ModelContents, options: ClassifyOptions) -> str:
@@ -69,7 +69,7 @@ def _name_rows(data: object, target: Dataset, model: ModelContents, options: Cla
 
 
 def _depends_on(model: ModelContents, target: Dataset, options: ClassifyOptions) -> object:
-    """Only files are known to hold the same rows and kept columns again, so nothing else is resumed."""
+    """What the output depends on, for resuming. None unless the target is files, which are known to reread the same."""
     if not (target.files and target.keeps_order):
         return None
     return [model.identity, model.seed, model.na_values.texts, target.inputs, options.settings()]

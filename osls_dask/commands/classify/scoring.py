@@ -1,4 +1,7 @@
-"""Estimate a target, and teach each of its groups a scorer, from the rows that the estimate sampled."""
+"""Estimate a target, and train a scorer for each group on the rows that the estimate sampled.
+
+A *scorer* is a small network that gives each row its probability of each class and of being unknown.
+"""
 
 import math
 import sys
@@ -39,11 +42,11 @@ from osls_dask.store.records import KeyRecord
 
 MOST_SCORER_BYTES = 256 << 20  # of all the groups together, which the driver and every worker hold
 TRAINING_SECONDS = 0.4  # of one core, for one group
-DECIMALS = 5  # of the shares and moves. Their last digits depend on the tasks, and training would magnify that
+DECIMALS = 5  # kept of the shares and moves. Later digits depend on the task sizes, and training would magnify that
 
 
 class ForRows(NamedTuple):
-    """An estimate, and what a pass over the same rows needs of it."""
+    """An estimate, and the scorers that a later pass over the same rows needs."""
 
     result: Result
     scoring: Scoring
@@ -55,14 +58,14 @@ class _Trained(NamedTuple):
     scorer: Scorer
     shares: np.ndarray  # (c + 1,)
     moves: np.ndarray | None
-    sampled_rows: int  # that it was taught and matched on
-    rows: int  # that are usable
+    sampled_rows: int  # that the scorer was trained on, and matched to the shares on
+    rows: int  # the group's usable rows
 
 
 def estimate_for_rows(
     runner: Runner, model: ModelContents, target: Dataset, options: EstimateOptions, model_file: str | None = None
 ) -> ForRows:
-    """The result is the one that `estimate` gives."""
+    """Estimate the target exactly as `estimate` does, and train a scorer for each group that can be solved."""
     solver = Solver.prepare(model, options)
     request = request_summaries(runner, model, solver.source.row_features, target, options)
     _check_size(request, len(model.labels))
@@ -84,9 +87,10 @@ def estimate_for_rows(
 def _matched_again(
     request: SummaryRequest, scoring: Scoring, trained: Sequence[_Trained], places: list[int]
 ) -> Scoring:
-    """A scorer partly learns a small sample by heart, so its means there are not those of the other rows.
+    """In one more pass, shift scorers' logits so that their mean probabilities on a larger sample match the shares.
 
-    Wide rows and a low covariance_rows give such samples. Those scorers are matched to a larger one, in one more pass.
+    Only scorers that were trained on a small sample need this, since they overfit. Wide rows or a low covariance_rows
+    give such samples.
     """
     n_outputs = scoring.scorers.n_outputs
     wanted_rows = min(MATCHED_ROWS, MOST_SCORER_BYTES // (4 * n_outputs * len(trained)))

@@ -53,7 +53,7 @@ def estimate_target(
     model_file: str | None = None,
     outputs: Sequence[str] = (),
 ) -> Result:
-    """Estimate the shares of a target that is already open, for each of its groups. They will go to `outputs`."""
+    """Estimate the shares of each group of an open target. An HTML file among `outputs` makes it draw pictures."""
     solver = Solver.prepare(model, options)
     if isinstance(target, Dataset):
         request = request_summaries(runner, model, solver.source.row_features, target, options)

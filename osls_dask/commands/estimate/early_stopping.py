@@ -1,7 +1,7 @@
-"""`tolerance`: embed only a random sample of each group's rows, as many as its shares need.
+"""Early stopping (the option `tolerance`): embed only as large a random sample of each group as its shares need.
 
-Every row has its own chance, so the order of the lake does not matter. The sample holds the covariance sample that all
-the rows would have. So only the mean of φ differs from theirs, by a sampling error that the solve measures.
+Rows are drawn independently, so the order of the data does not matter. The sample contains the covariance sample that a
+full pass would draw. So only the mean of φ differs from a full pass's, by a sampling error that the solve measures.
 """
 
 from dataclasses import replace
@@ -19,11 +19,11 @@ from osls_dask.passes.summarize.sweeps import SummaryRequest
 from osls_dask.report.entries import Entry
 from osls_dask.store.records import KeyRecord
 
-RISK = 0.001  # that some share of a group would have moved by more than the tolerance
-# The rest decide only how many rows are used. To embed too many costs far less than to pass over the lake again.
-ROW_DEVIATION = 1.2  # of one row's effect on a share, until it is measured. It is 0.5 where the classes are well apart
+RISK = 0.001  # the probability that some share of a group differs from a full pass's by more than the tolerance
+# These three decide only how many rows are used. Embedding too many costs far less than reading the data again.
+ROW_DEVIATION = 1.2  # assumed standard deviation of one row's effect on a share; 0.5 for well-separated classes
 SPARE = 1.5  # a second sample has this many times the rows that the first one showed to be needed
-LARGEST_SAMPLE = 0.5  # as a part of its group
+LARGEST_SAMPLE = 0.5  # as a fraction of the group; above this, all the rows are used
 
 # Why all of a group's rows were used, as its diagnostics say.
 TOO_SMALL = "too-small"
@@ -73,7 +73,7 @@ def solve_within_tolerance(request: SummaryRequest, solver: Solver) -> Solved[En
 
 
 def _attempt(largest_deviation: float, solver: Solver, record: KeyRecord) -> _Attempt:
-    """A sample shows less of any misfit than all the rows would, so its intervals get its own error once more."""
+    """Solve one group's sample. A sample understates any misfit, so the intervals widen by the sampling error."""
     if not (record.passed_over and record.can_be_solved):
         return _Attempt(solver.solve(record), np.inf if record.passed_over else 0)
     solution = solver.examine(record).solution
@@ -87,6 +87,6 @@ def _attempt(largest_deviation: float, solver: Solver, record: KeyRecord) -> _At
 
 
 def _share_sets(solver: Solver) -> np.ndarray:
-    """(n, c + 1): the classes and the unknown share that each share of an entry adds up."""
+    """(n, c + 1): for each reported share, parents included, which of the classes and the unknown it sums."""
     own = np.eye(solver.source.n_classes + 1)
     return np.vstack([own, solver.parents.sets]) if solver.parents else own

@@ -15,12 +15,12 @@ from osls_dask.report.picture import Picture
 from osls_dask.report.verdict import LEAST_WRITTEN
 from osls_dask.store.records import KeyRecord
 
-MOST_PICTURES = 2000  # which group will be shown is not known until all are solved, so each is drawn
+MOST_PICTURES = 2000  # the group to show is known only after all are solved, so every group gets a picture
 UNKNOWN_HEAPS = 6
 
 
 def answering_for(outputs: Sequence[str], n_groups: int) -> Answering[Entry]:
-    """How the groups of an estimate are solved. Only a report has a use for pictures."""
+    """Choose the function that solves each group. Pictures are drawn only for an HTML report."""
     is_report = any(output.lower().endswith(".html") for output in outputs)
     return _solve_and_picture if is_report and n_groups <= MOST_PICTURES else Solver.solve
 
@@ -36,7 +36,7 @@ def _solve_and_picture(solver: Solver, record: KeyRecord) -> Entry:
 
 
 def _picture_of_sketch(solver: Solver, sketch: Sketch, moves: np.ndarray | None, unknown: float) -> Picture:
-    """Each centre goes to the nearest class, but for the furthest, which make up the unknown share."""
+    """Assign each centre to its nearest class, except the furthest centres, which make up the unknown share."""
     source = solver.source
     units = ClassCentres.prepare(solver.encoding, source.classes, source.class_std, ()).units
     known = {index: summary.sketch.centres for index, summary in enumerate(source.classes) if summary.sketch}

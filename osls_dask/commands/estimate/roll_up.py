@@ -1,4 +1,4 @@
-"""The option `roll_up`: read from its file if it has one, and matched to a model's classes."""
+"""The option `roll_up`, which sums classes into parents: read its file, and match its labels to a model's classes."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ FORMS = 'Give JSON such as {"parent": ["label", "label"]}, or a .csv file with t
 
 
 def with_roll_up_read(options: EstimateOptions, outputs: Sequence[str] = ()) -> EstimateOptions:
-    """The same options, with what the file holds in the place of its path."""
+    """Return the options with a path in `roll_up` replaced by the file's contents."""
     if not isinstance(options.roll_up, str):
         return options
     check_not_input(outputs, options.roll_up)
@@ -43,12 +43,12 @@ def find_parents(options: EstimateOptions, labels: Sequence[Label]) -> Parents |
     names = list(roll_up)
     indices = {str(label): index for index, label in enumerate(labels)}
     places = np.full(len(labels), NO_PARENT)
-    strays = []
+    unmatched = []
     for place, members in enumerate(roll_up.values()):
         for member in members:
             found = [member] if str(member) in indices else meant_by(member, labels)
             if len(found) != 1:
-                strays.append(member)
+                unmatched.append(member)
                 continue
             index = indices[str(found[0])]
             if places[index] not in (NO_PARENT, place):
@@ -57,16 +57,16 @@ def find_parents(options: EstimateOptions, labels: Sequence[Label]) -> Parents |
                     f"{names[place]!r}. Give it one parent."
                 )
             places[index] = place
-    if strays:
+    if unmatched:
         raise InputError(
-            f"roll_up (--roll-up) lists {listing(strays)}, but the model's classes are {listing(labels, 30)}. List "
+            f"roll_up (--roll-up) lists {listing(unmatched)}, but the model's classes are {listing(labels, 30)}. List "
             "only those, spelt as they are there."
         )
     return Parents(names, places)
 
 
 def _read_table(file: DataFile) -> dict[str, list[str]]:
-    """Every cell stays text, so that a label such as NA or 007 is what it says."""
+    """Read a CSV file of labels and parents. Every cell stays text, so that labels such as NA and 007 survive."""
     head = read_head(file, COLUMNS, Spelling.from_options(".", NaValues(())))
     if head is None:
         return {}
@@ -96,7 +96,7 @@ def _read_table(file: DataFile) -> dict[str, list[str]]:
 
 
 def _refuse_near_names(parents: Iterable[str], file: DataFile) -> None:
-    """A parent is typed anew on each line, and a slip would split it in two."""
+    """Refuse parents that are spelt almost alike, since a typo would split one parent in two."""
     seen: dict[str, str] = {}
     for parent in parents:
         first = seen.setdefault(normalize("NFKC", parent).casefold().rstrip("."), parent)

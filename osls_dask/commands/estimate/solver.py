@@ -43,13 +43,13 @@ from osls_dask.store.summaries import SummaryContents
 from osls_dask.version import __version__
 
 GROUP_SECONDS = 0.12  # of one core, to solve a group with the default number of features
-DRIVER_GROUPS = 8  # summarized groups so few are solved sooner than a cluster starts
+DRIVER_GROUPS = 8  # this many summarized groups are solved on the driver sooner than a cluster starts
 TASKS_EACH = 2  # for each thread, at least
-# Once glibc has been handed back a block of this size, it keeps the memory that one solve frees for the next.
+# After a block of this size is freed, glibc keeps the memory that one solve frees for the next solve.
 KEPT_BYTES = 30 << 20
 
 Answer = TypeVar("Answer")
-Answering = Callable[["Solver", KeyRecord], Answer]  # `Solver.solve`, or a function that makes more of the solution
+Answering = Callable[["Solver", KeyRecord], Answer]  # `Solver.solve`, or a function that returns more than the entry
 
 
 class Examined(NamedTuple):
@@ -61,7 +61,7 @@ class Examined(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Solver:
-    """Turns a key's record into a result's entry. Each worker that solves groups is sent it once."""
+    """Turns a group's `KeyRecord` into a result's `Entry`. A solver is sent once to each worker that solves groups."""
 
     labels: Sequence[Label]
     encoding: Encoding
@@ -101,20 +101,20 @@ class Solver:
         return self.estimators.source
 
     def solve(self, record: KeyRecord) -> Entry:
-        """Find a key's shares, and describe them. A record with no sampled row gets an entry with no shares."""
+        """Find a group's shares, and describe them. A record with no sampled row gets an entry with no shares."""
         return self.describe(record, self.examine(record).solution if record.can_be_solved else None)
 
     def examine(self, record: KeyRecord) -> Examined:
-        """Solve a key that can be solved."""
+        """Run the estimators and solve for the shares. `record.can_be_solved` must be true."""
         assert record.summary
         # An estimate's own pass computes only the features that it uses, but `summarize` keeps all of the model's.
         summary = record.summary.select(self.is_used) if record.summary.width == len(self.is_used) else record.summary
         fits = Fits(self.estimators, TargetSummary(summary, record.sample, record.counts))
-        with one_blas_thread():  # the classifier's training would magnify another rounding
+        with one_blas_thread():  # threads change the rounding, and the classifier's training would magnify that
             return Examined(solve(fits, self.options), fits)
 
     def describe(self, record: KeyRecord, solution: Solution | None) -> Entry:
-        """Put a solution into the user's terms, with its warnings."""
+        """Turn a solution into an entry, with the class labels, the column names and the warnings."""
         entry = make_entry(record, solution, self.labels, self.encoding, self.source, self.frequencies, self.options)
         return (
             replace(entry, rolled_up=self.parents.roll_up(solution, self.options.confidence)) if self.parents else entry
@@ -161,8 +161,8 @@ def summarize_and_solve(
 ) -> tuple[list[Answer], list[Notice]]:
     """Summarize each group, and solve it on the workers. Returns an answer for each, and the pass's warnings.
 
-    The solves are the pass's next stage: `_start_solves` is called with the records that the covariances' tasks will
-    give. So no summary reaches the driver, which could not hold those of very many groups.
+    The solves run as the pass's next stage, on the records that the covariance tasks produce. So no summary reaches the
+    driver, which could not hold the summaries of very many groups.
     """
     runner = request.executor.runner
     _prepare_workers(runner, solver, len(request.row_counts.keys))
@@ -180,7 +180,7 @@ def _prepare_workers(runner: Runner, solver: Solver, n_groups: int) -> None:
 def _start_solves(
     runner: Runner, solver: Solver, answer: Answering[Any], meter: Meter, record_lists: dict[int, Pending]
 ) -> list[Pending]:
-    """Start a task for each list of records. The lists stand under the numbers of their first groups."""
+    """Start a task for each list of records. `record_lists` is keyed by the number of each list's first group."""
     sent_solver = runner.send("model", solver, everywhere=True)
     tasks = [partial(_solve_each, answer, meter, str(first)) for first in record_lists]
     inputs = [[sent_solver, records] for records in record_lists.values()]
@@ -200,7 +200,7 @@ def _solve_each(answer: Answering[Answer], meter: Meter, task_name: str, inputs:
 
 @dataclass(frozen=True)
 class Solved(Generic[Answer]):
-    """What was made of a target's groups."""
+    """The answers for a target's groups."""
 
     by: tuple[str, ...]
     groups: Sequence[Group]
@@ -209,7 +209,7 @@ class Solved(Generic[Answer]):
 
 
 def solve_rows(request: SummaryRequest, solver: Solver, answer: Answering[Answer]) -> Solved[Answer]:
-    """Summarize each group of a target's rows, and answer it: one on the driver, and more on the workers."""
+    """Summarize and solve each group of a target: a single group on the driver, and several on the workers."""
     by = solver.options.by or ()
     groups = request.row_counts.keys
     if len(groups) > 1:
@@ -224,7 +224,7 @@ def solve_rows(request: SummaryRequest, solver: Solver, answer: Answering[Answer
 def result_of(
     model: ModelContents, target: Target, options: EstimateOptions, solved: Solved[Entry], model_file: str | None
 ) -> Result:
-    """Give each entry its group and the shared warnings, and record how they were made."""
+    """Build the result: the entries with their groups and the shared warnings, the settings, and the inputs."""
     shared_warnings = [*lasting(model.warnings), *solved.warnings]
     entries = [
         entry.in_group(dict(zip(solved.by, group, strict=True)), shared_warnings)
@@ -238,7 +238,7 @@ def result_of(
 
 
 def file_of(model: object) -> str | None:
-    """The path or URL of a model that was given as one."""
+    """The model's path or URL, or None if the model was given as an object."""
     return str(Location.parse(model)) if is_path(model) else None
 
 
@@ -254,7 +254,7 @@ def _settings(model: ModelContents, target: Target, options: EstimateOptions, by
 
 
 def _model_settings(model: ModelContents) -> dict[str, Any]:
-    """The fit's options, the model's names and the source's mix, which is rounded so that two fits of it agree."""
+    """The fit's options, the model's hashes and the source's shares, rounded so that two fits of one source agree."""
     total = sum(summary.mass for summary in model.summaries)
     return {
         **model.settings,

@@ -68,7 +68,7 @@ def open_rows(
     by: Sequence[str] = (),
     keep: Sequence[str] = (),
 ) -> Dataset:
-    """Open a target for a job that a summary cannot serve."""
+    """Open a target for a command that needs rows, and refuse a summary."""
     target = open_target(runner, data, model.columns, model.label, options, by, keep, na_values_for(model, options))
     if isinstance(target, SummaryContents):
         raise InputError(
@@ -79,7 +79,7 @@ def open_rows(
 
 
 def na_values_for(model: ModelContents, options: PassOptions) -> NaValues:
-    """A target's are those that the model remembers, and any more that its own options name."""
+    """A target's na_values: the model's, and any more that the target's options name."""
     return NaValues.join(model.na_values.texts, options.na_values)
 
 

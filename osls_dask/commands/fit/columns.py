@@ -1,4 +1,4 @@
-"""Choose the columns that make up a row and the kind of each, and say what was passed over."""
+"""Choose the feature columns and the kind of each, and warn of the columns that are left out."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -31,16 +31,16 @@ from osls_dask.passes.survey import find_empty, find_strays, measure_length, sur
 
 
 class Choice(NamedTuple):
-    """The features by their names, and the warnings about the columns that are none."""
+    """The names of the feature columns, and the warnings about the columns that were left out."""
 
     features: Sequence[str]
-    categories: Sequence[str]  # those among them that were named so, or found to be
+    categories: Sequence[str]  # the features that are categorical, by option or by detection
     warnings: Sequence[notices.Notice] = ()
-    vectors: Sequence[str] = ()  # those that were found to be vectors as text
+    vectors: Sequence[str] = ()  # the features that hold vectors written as text
 
 
 def named_features(options: KernelOptions) -> Choice:
-    """Take `columns`, and after them any others that `categorical` names."""
+    """Take the features in `columns`, followed by any others that `categorical` names."""
     columns = options.columns or ()
     categories = stored_names(options.named_categories, columns)
     return Choice(list(dict.fromkeys([*columns, *categories])), categories)
@@ -85,7 +85,7 @@ def default_features(runner: Runner, data: Dataset, left_out: Collection[str], o
 def choose_layout(
     runner: Runner, data: Dataset, label: str, choice: Choice, options: KernelOptions, scores: Sequence[str] = ()
 ) -> tuple[Layout, list[notices.Notice]]:
-    """Find the kind of each column, and check that every file has it as such. Returns all the warnings too."""
+    """Find the kind of each column, and check its type in every file. Return the layout and all the warnings."""
     names = [*choice.features, *scores]
     check_not_excluded(data, options, names)
     check_no_feature(data, "label", label, names)
@@ -143,7 +143,7 @@ def _find_unfit(runner: Runner, data: Dataset, names: Sequence[str]) -> tuple[di
 
 
 def _sort_out_texts(runner: Runner, data: Dataset, names: Sequence[str]) -> tuple[list[str], list[str], dict[str, str]]:
-    """Find the categories and the vectors among text columns. For any of nearly all numbers, a stray text too."""
+    """Split text columns into categories and vectors, and find a non-numeric text in any that are mostly numbers."""
     impressions = survey_texts(runner, data, names)
     vectors = [name for name, one in impressions.items() if one.is_lists]
     others = [name for name in names if name not in vectors]
@@ -193,7 +193,7 @@ def _reads_as_numbers(impression: Impression | None) -> bool:
 
 
 def _reason(field: pa.Field, impression: Impression | None) -> str:
-    """What a column holds that was passed over, in a word or two."""
+    """Say in a word or two what a left-out column holds."""
     if impression:
         return impression.look.value
     if is_text(field.type):

@@ -1,4 +1,4 @@
-"""`fit`: open the source, count its classes, design the feature map from a pilot, summarize each class, and sketch."""
+"""`fit`: open the source, count its classes, design the feature map from a pilot sample, and summarize each class."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +43,7 @@ def fit(
 
 
 def fit_source(runner: Runner, source: Source, options: FitOptions, open_set_only: bool = False) -> ModelContents:
-    """Fit a source that is already open. If the model will serve the open set only, no network is trained in vain."""
+    """Fit a source that is already open. `open_set_only` skips training the network that only a closed set uses."""
     settings = _settings(source, options)
     wanted = Wanted(source.layout.columns, source.label)
     executor = Executor.resume(runner, options, source.data, wanted, _checkpoint_settings(source, settings))
@@ -100,7 +100,7 @@ def _fit_classes(
 
 
 def _settings(source: Source, options: FitOptions) -> dict[str, Any]:
-    """What the model records. Those that made the feature map are `like`'s, if there is one."""
+    """The settings that the model records. With `like`, the feature map's options come from that model."""
     settings = options.settings()
     if source.like:
         settings |= {name: source.like.settings.get(name) for name in MAP_OPTIONS if name in settings}
@@ -111,7 +111,7 @@ def _settings(source: Source, options: FitOptions) -> dict[str, Any]:
 
 
 def _checkpoint_settings(source: Source, settings: dict[str, Any]) -> list[object]:
-    """Without max_missing, so that a run which that stopped can be resumed with a higher one."""
+    """The settings that identify a checkpoint, without max_missing, so that a run can resume with a higher limit."""
     return [settings | {"max_missing": None}, source.like.fingerprint if source.like else None]
 
 

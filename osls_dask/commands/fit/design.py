@@ -1,4 +1,4 @@
-"""From a source's pilot to all that turns its rows into features."""
+"""Fit the encoding and design the feature map from a pilot sample of the source, or copy both from another model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,8 +31,8 @@ class Design(NamedTuple):
 
     encoding: Encoding
     feature_map: FeatureMap
-    class_std: np.ndarray  # (d,): each standardised column's deviation within a class
-    set_aside: SetAside | None  # the rows that shaped the map
+    class_std: np.ndarray  # (d,): each standardised input's within-class standard deviation
+    set_aside: SetAside | None  # the rows that the feature map was trained on, which the summaries leave out
     warnings: list[notices.Notice]  # about the columns
     pilot: Sample | None = None  # if one was drawn
 
@@ -54,9 +54,9 @@ def design_from_pilot(
     if may_keep_missing(source, options) and surely_loses_too_many(pilot, row_counts, options.max_missing):
         raise RowsLost("The pilot has lost more of its rows than max_missing allows.")
     encoding = Encoding.fit(source.layout, pilot.values, pilot.keys, pilot.level_texts)
-    # Learned directions cannot serve so many classes, which have no rows to spare.
+    # With so many classes that covariances are pooled, no directions are learnt, and so no rows are set aside.
     sets_aside = not pools and design.sets_rows_aside(count_inputs(encoding.layout.features), options)
-    # All is learnt from one row of each draw. If that row is set aside, so are its copies.
+    # Duplicated rows count once in what is learnt. If a row is set aside, so are its copies.
     distinct, firsts = distinct_rows(encoding.standardise(pilot.values), pilot.keys, options.seed)
     pilot = pilot._replace(in_subsample=pilot.in_subsample[firsts] & sets_aside)
     set_aside = SetAside.from_pilot(pilot, row_counts)
@@ -86,7 +86,7 @@ def design_like(like: ModelContents, row_counts: RowCounts) -> Design:
 
 
 def check_room_for_classes(feature_map: FeatureMap, n_classes: int) -> None:
-    """Refuse more classes than a map has Fourier features or classes of prototypes. Other kernels have no say."""
+    """Refuse more classes than a Fourier map has features, or prototypes for. Other kernels have no limit here."""
     if feature_map.fourier:
         of_prototypes = feature_map.prototypes.n_classes if feature_map.prototypes else 0
         _check_room(
@@ -96,7 +96,7 @@ def check_room_for_classes(feature_map: FeatureMap, n_classes: int) -> None:
 
 @contextmanager
 def explaining_no_features(kernel: str) -> Iterator[None]:
-    """Put into words why the maths could make no feature map."""
+    """Turn the errors of designing a feature map into InputErrors that give a remedy."""
     try:
         yield
     except design.ConstantColumns:
@@ -117,7 +117,7 @@ def explaining_no_features(kernel: str) -> Iterator[None]:
 
 
 def _check_room(n_classes: int, room: int, remedy: str) -> None:
-    """To raise n_features is no remedy: so many classes would then need more memory than there is."""
+    """Refuse too many classes. The message does not suggest a higher n_features, which would need too much memory."""
     if n_classes > room:
         raise InputError(
             f"The source has {n_classes:,} classes, more than the {room} that these features can tell apart. "

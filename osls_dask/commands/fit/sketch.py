@@ -1,4 +1,7 @@
-"""Sample a source evenly over its classes and batches, and sketch it for the classifier estimator."""
+"""Sample a source evenly over its classes and batches, and sketch it for the classifier estimator.
+
+A *batch* here is a value of the option `batch`, such as a patient or a site. A *sketch* is a set of cluster centres.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,11 +35,11 @@ from osls_dask.passes.row_counts import RowCounts, count_cells, numbered
 from osls_dask.passes.sample import Sample, Sampler, draw_sample, stable_hash
 
 HELD_OUT_BATCHES = 5
-MOST_BATCHES = 30  # so that each has some hundreds of rows. More are taken only for the classes that these lack
+MOST_BATCHES = 30  # so that each has hundreds of rows. More are taken only for classes that these batches lack
 
 
 class Batches(NamedTuple):
-    """A census whose keys are *cells*: a batch's values, and then a label."""
+    """A source's row counts by *cell*: one class in one batch. A cell's key is the batch's values, then the label."""
 
     row_counts: RowCounts
     names: list[Group]  # sorted
@@ -55,11 +58,11 @@ class Batches(NamedTuple):
 
     @property
     def batch_masses(self) -> np.ndarray:
-        """Their weight, (batches,)."""
+        """The total weight of each batch's labelled rows, (batches,)."""
         return np.bincount(np.maximum(self.batch_of_cell, 0), self.cell_rows * self.row_counts.mean_weights)
 
     def by_names(self, names: tuple[str, ...]) -> "Batches":
-        """Take for batches the values of only some of the census's columns."""
+        """Redefine the batches by only some of the columns that were counted."""
         places = [self.row_counts.keying.index(name) for name in names]
         values = [tuple(cell[place] for place in places) for cell in self.row_counts.keys]
         is_labelled = self.class_of_cell >= 0
@@ -87,7 +90,7 @@ def draw_from_holders(executor: Executor, name: str, source: Source, row_counts:
 
 
 class Sketched(NamedTuple):
-    """A source's sketch, and what its batches could not give."""
+    """A source's sketch, the unknown shares of held-out batches, and a warning if the batches are too few."""
 
     sketch: SourceSketch | None  # None for a source of a handful of rows
     held_out_unknown: tuple[float, ...]
@@ -134,7 +137,7 @@ def _held_out_unknown(rows: np.ndarray, classes: np.ndarray, batches: np.ndarray
         return KeySummary.of_one_pass(lines.shape[1], a.count * a.mean + b.count * b.mean, (a, b))
 
     shares = []
-    for name in np.unique(batches[batches != NO_BATCH])[-HELD_OUT_BATCHES:]:  # the names are hashes, so in random order
+    for name in np.unique(batches[batches != NO_BATCH])[-HELD_OUT_BATCHES:]:  # the ids are hashes, so in random order
         is_held = batches == name
         known = np.flatnonzero(np.bincount(classes[~is_held]) >= LEAST_ROWS)
         is_target = is_held & np.isin(classes, known)
@@ -149,7 +152,7 @@ def _held_out_unknown(rows: np.ndarray, classes: np.ndarray, batches: np.ndarray
 def _draw_by_batch(
     executor: Executor, source: Source, batches: Batches, n_rows: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns decoded rows, their classes, and the numbers that stand for their batches. Small batches are pooled."""
+    """Draw rows evenly by cell, and return their values, classes and batch ids. Small batches are pooled."""
     is_large = batches.batch_rows >= LEAST_BATCH_ROWS
     is_wanted = ~is_large | _choose_batches(batches, is_large, seed)
     wanted_rows = batches.cell_rows * is_wanted[batches.batch_of_cell]
@@ -165,7 +168,7 @@ def _draw_by_batch(
 
 
 def _choose_batches(batches: Batches, is_large: np.ndarray, seed: int) -> np.ndarray:
-    """Mark a seeded choice of the large batches, and for each class that those all but lack, the batch with most."""
+    """Choose large batches at random. For each class that those nearly lack, add the batch with most of the class."""
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(is_large))
     is_chosen = np.zeros(len(is_large), bool)
     is_chosen[shuffled[:MOST_BATCHES]] = True
@@ -178,7 +181,7 @@ def _choose_batches(batches: Batches, is_large: np.ndarray, seed: int) -> np.nda
 
 
 def _even_rates(sizes: np.ndarray, n_rows: int) -> np.ndarray:
-    """The rates that take `n_rows` in all: the whole of each small part, and equally many from each of the others."""
+    """Sampling rates that take `n_rows` in all: the whole of each small stratum, and equally many from the others."""
     ordered = np.sort(sizes)
     taken_below = np.cumsum(ordered) - ordered
     quota = ((n_rows - taken_below) / np.arange(len(sizes), 0, -1)).max()

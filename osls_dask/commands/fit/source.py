@@ -30,7 +30,7 @@ from osls_dask.model import contents_of
 from osls_dask.options import FitOptions, PassOptions, column_name
 from osls_dask.store.models import ModelContents
 
-# The options that make the feature map, and so are `like`'s to set.
+# The options that determine the feature map. With `like`, they come from that model.
 MAP_OPTIONS = sorted(set(FitOptions.names()) - set(PassOptions.names()) - {"like", "batch", "exclude"})
 
 
@@ -41,11 +41,11 @@ class Source(NamedTuple):
     label: str
     layout: Layout
     like: ModelContents | None  # the model whose feature map is to be used again
-    na_values: NaValues = NO_NA_VALUES  # those of the options, and `like`'s
+    na_values: NaValues = NO_NA_VALUES  # from the options and from `like`
     warnings: Sequence[notices.Notice] = ()  # about the choice of columns
 
     def keeping_missing(self) -> "Source":
-        """The same source, of which no row is dropped."""
+        """The same source, with rows that have missing values kept instead of dropped."""
         return self._replace(layout=self.layout.keeping_missing())
 
 
@@ -94,7 +94,7 @@ def open_source(
 
 
 def label_name(label: object) -> str:
-    """The label as text, as a DataFrame's columns are named once they are converted."""
+    """The label column's name as text, since a DataFrame's column names become text when it is converted."""
     name = column_name(label)
     if name is None:
         raise InputError(f"label must be the name of a column or partition key, not a {type(label).__name__}.")
@@ -108,13 +108,13 @@ def may_keep_missing(source: Source, options: FitOptions) -> bool:
 
 
 def doubts_about_columns(source: Source, rows: np.ndarray) -> list[notices.Notice]:
-    """The warnings about what the features hold, from some decoded rows."""
+    """Warn of columns in which many decoded rows hold a likely code for "missing", such as -9999."""
     heaps = find_sentinel_heaps(source.layout.features, rows)
     return [notices.heaps_in_source(heaps)] if heaps else []
 
 
 def doubts_about_labels(source: Source, labels: Sequence[Label]) -> list[notices.Notice]:
-    """The warnings about classes that look like none, or like other spellings of one."""
+    """Warn of labels that seem to mean "unlabelled", or to be different spellings of one class."""
     warnings = [notices.odd_labels(source.label, odd)] if (odd := find_odd_labels(labels)) else []
     return warnings + ([notices.respelt_labels(alike)] if (alike := find_respelt_labels(labels)) else [])
 

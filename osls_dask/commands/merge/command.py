@@ -38,7 +38,7 @@ class Named(NamedTuple):
 
 
 def named_contents(items: Iterable[object]) -> Iterator[Named]:
-    """Yield the contents of models, summaries, and the files that paths name, each when its turn comes."""
+    """Yield the contents of models, summaries and files. Each file is read only when its turn comes."""
     for number, item in enumerate(items, 1):
         if isinstance(item, Summary | Model):
             yield Named(f"item {number} of the list", item._contents)
@@ -57,7 +57,7 @@ def read_each(paths: Paths) -> Iterator[Named]:
 def merge_contents(parts: Iterable[Named]) -> Contents:
     """Add the parts up. They are taken one at a time, so that only two need be in memory."""
     overlap = OverlapCheck()
-    merged: Named | None = None  # it goes by the first part's name
+    merged: Named | None = None  # named after the first part
     warnings = []
     inputs = []
     row_ids = []
@@ -144,7 +144,7 @@ def _add(a: Contents, b: Contents) -> Contents:
 
 
 def _in_rows(model: ModelContents) -> ModelContents:
-    """Scale any weights to the equal rows that they are worth, so that they compare with rows that have none."""
+    """Rescale a model's weights to its effective number of rows, so that it can merge with an unweighted model."""
     if not model.records[0].is_weighted:
         return model
     factor = sum(summary.count for summary in model.summaries) / sum(summary.mass for summary in model.summaries)
@@ -156,14 +156,14 @@ def _in_rows(model: ModelContents) -> ModelContents:
 
 
 def _spelt_as(model: ModelContents, labels: Sequence[Label]) -> ModelContents:
-    """Models of formats 1 and 2 keep any spaces around their labels, which must not make a second class."""
+    """Respell a model's labels as in `labels`. Formats 1 and 2 kept outer spaces, which would split a class."""
     spellings = {as_label(label): label for label in labels if isinstance(label, str)}
     classes = {spellings.get(as_label(label), label): record for label, record in model.classes.items()}
     return replace(model, classes=classes) if len(classes) == len(model.classes) else model
 
 
 def _add_sketches(models: Sequence[ModelContents], labels: list[Label]) -> SourceSketch | None:
-    """Add up those that there are, since format 1 has none."""
+    """Add up the sketches of the models that have one. Format 1 has none."""
     sketches = [
         model.sketch.among_classes([labels.index(label) for label in model.labels], len(labels))
         for model in models
@@ -192,7 +192,7 @@ def _pool_groups(pairs: Sequence[tuple[Group, KeyRecord]], by: Sequence[str]) ->
 
 
 def merge(parts: object) -> Model | Summary:
-    """Add up a list of models, summaries and paths. One of those may also stand alone."""
+    """Add up a list of models, summaries or paths. A single item need not be in a list."""
     items = parts if isinstance(parts, Iterable) and not is_path(parts) else [parts]
     return _for_users(merge_contents(named_contents(items)))
 

@@ -12,13 +12,13 @@ from osls_dask.lake.row_ids import RowIds
 from osls_dask.lake.selection.condition import MASKED
 from osls_dask.store.files import Contents
 
-SAME_MEAN = 1e-6  # of the features: what another cut of the same rows into files can change
+SAME_MEAN = 1e-6  # the most by which a mean feature can differ when the same rows are split into other files
 LEAST_COMPARED_ROWS = 100  # fewer might have the same mean by chance
 IN_MEMORY = ""  # the address of every table in memory, since any two may be one table
 
 
 class _Part(NamedTuple):
-    """What is remembered of a model or a summary."""
+    """What the overlap check keeps of a model or a summary."""
 
     name: str  # what a message calls it
     inputs: dict[str, list[Input]]  # by their addresses
@@ -27,7 +27,7 @@ class _Part(NamedTuple):
 
 
 class OverlapCheck:
-    """Remembers the parts that it has been shown."""
+    """Checks each part of a merge for rows that an earlier part holds."""
 
     def __init__(self) -> None:
         self._by_address: defaultdict[str, list[_Part]] = defaultdict(list)
@@ -42,13 +42,16 @@ class OverlapCheck:
         for one in contents.inputs:
             part.inputs.setdefault(IN_MEMORY if isinstance(_whole(one), TableInput) else one.address, []).append(one)
         alike = self._by_rows[rows] if rows >= LEAST_COMPARED_ROWS else []
-        twins = [earlier for earlier in alike if np.abs(mean - earlier.mean).max() < SAME_MEAN]
+        duplicates = [earlier for earlier in alike if np.abs(mean - earlier.mean).max() < SAME_MEAN]
         related = {id(earlier): earlier for address in part.inputs for earlier in self._by_address[address]}
-        doubts = [_compare(earlier, part, any(earlier is twin for twin in twins)) for earlier in related.values()]
+        doubts = [
+            _compare(earlier, part, any(earlier is duplicate for duplicate in duplicates))
+            for earlier in related.values()
+        ]
         self._by_rows[rows].append(part)
         for address in part.inputs:
             self._by_address[address].append(part)
-        return [*filter(None, doubts), *(notices.same_rows(twin.name, name) for twin in twins)][:1]
+        return [*filter(None, doubts), *(notices.same_rows(duplicate.name, name) for duplicate in duplicates)][:1]
 
 
 def _compare(earlier: _Part, later: _Part, have_same_mean: bool) -> notices.Notice | None:
@@ -58,7 +61,7 @@ def _compare(earlier: _Part, later: _Part, have_same_mean: bool) -> notices.Noti
     same_path = [(one, two) for one, two in pairs if one.address == two.address]
     changed = [one for one, two in same_path if _whole(one) != _whole(two)]
     meetings = [ours.meet(theirs) for ours in earlier.row_ids for theirs in later.row_ids]
-    # If both read the very same files, an identity needs no bit to vouch for it.
+    # If both read the very same files, a shared row id proves an overlap, without comparing the rows' values.
     are_same_files = not changed and IN_MEMORY not in shared
     twice = [one for one, two in same_path if have_same_mean or _surely_overlap(one, two)]
     if twice or any(meeting.are_same_rows or (meeting.shared and are_same_files) for meeting in meetings):
@@ -75,7 +78,7 @@ def _compare(earlier: _Part, later: _Part, have_same_mean: bool) -> notices.Noti
 
 
 def _surely_overlap(one: Input, other: Input) -> bool:
-    """Whether they are one version of an input, and either is all of it or both have the same condition."""
+    """Whether two inputs are the same version of the same data, with the same `where`, or with none in either one."""
     if isinstance(one, FilteredInput) and isinstance(other, FilteredInput):
         return one == other and not MASKED.search(one.where)
     return _whole(one) == _whole(other)

@@ -1,4 +1,4 @@
-"""Categories: columns that hold one *level* a row, such as a text or a code, and the inputs that stand for a level.
+"""Categorical columns, which hold one *level* a row, such as a text or a code, and how levels become inputs.
 
 A level decodes to a hash of the column's name and the level's text, so reading needs no vocabulary.
 """
@@ -32,16 +32,17 @@ from osls_dask.lake.encoding.text import (
     value_type,
 )
 
-NAME_BYTES = 60  # of a level's text, which are enough to tell it by
-ALREADY_HASHED = pa.struct([("level_hash", pa.float64())])  # how a sample's levels go through a table again
+NAME_BYTES = 60  # kept of a level's text, which is enough to recognise it
+ALREADY_HASHED = pa.struct([("level_hash", pa.float64())])  # the type of levels that were decoded already
 BYTES_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())  # some writers store text so
 VIEW_TYPES = (pa.string_view(), pa.binary_view())  # from which pyarrow cannot take rows
 
-MOST_LISTED = 7  # up to this many levels get an input each, beside one for any other level
-SPHERE_INPUTS = 6  # of a category with more, whose levels lie where their hashes say
-RADIUS = math.sqrt(2)  # of either placement, so that two levels lie about 2 standardised units apart
-# A vocabulary is *closed* if levels seen once make up at most this part of the pilot. By Good and Turing, that is about
-# the part of further rows whose level is not in it. In a long tail, the pilot's own rows would pass for better known.
+MOST_LISTED = 7  # up to this many levels are one-hot encoded, with one more input for any other level
+SPHERE_INPUTS = 6  # with more levels, each is hashed to a point on a sphere in this many dimensions
+RADIUS = math.sqrt(2)  # in both encodings, so that two levels lie about 2 standardised units apart
+# A vocabulary is *closed* if levels seen once make up at most this fraction of the pilot sample. That fraction is the
+# Good-Turing estimate of how many further rows have an unseen level. A long tail gets no vocabulary, since the pilot's
+# own rows would look more familiar than the rest.
 CLOSED_SINGLES = 0.001
 MOST_VOCABULARY = 4096  # levels, whose hashes a model keeps
 OUTER_RADIUS = 3 * RADIUS  # of levels outside a closed vocabulary, which would otherwise fall among its points
@@ -57,14 +58,14 @@ def can_be_category(data_type: pa.DataType) -> bool:
 class VerbatimLevels(NamedTuple):
     """The levels of a model of format 2, which hashed their text as it was stored."""
 
-    known: frozenset[float]  # their hashes, if the model has a vocabulary
+    known: frozenset[float]  # the levels' hashes, if the model has a vocabulary
     named: dict[str, float]  # the hashes of the frequent ones, by the normal form of their text
-    are_normal: bool  # whether those were stored in that form
+    are_normal: bool  # whether the frequent levels were stored in normal form
 
 
 @dataclass(frozen=True)
 class CategoryColumn(Column):
-    """A column of one level a row. Its values are (n,) hashes. If it keeps what is missing, null is a level too."""
+    """A column of one level a row. Its values are (n,) hashes. With `keeps_missing`, null is a level too."""
 
     verbatim: VerbatimLevels | None = field(default=None, compare=False, kw_only=True)
 
@@ -144,7 +145,7 @@ class CategoryColumn(Column):
         return hashes
 
     def _verbatim_hashes(self, texts: pa.Array, levels: VerbatimLevels) -> np.ndarray:
-        """Give each of some distinct texts the hash of whichever spelling of it the model knows."""
+        """Give each distinct text the hash of the spelling that a model of format 2 knows."""
         stored = np.where(texts.is_null(), self.null_hash, self._hash(texts))
         hashes = np.where(levels.are_normal, self._normal_hashes(texts), stored)
         is_known = np.isin(stored, list(levels.known))
@@ -156,7 +157,7 @@ class CategoryColumn(Column):
         return hashes
 
     def _other_spellings(self, text: str) -> Iterator[float]:
-        """Their hashes. Among the codes of a CSV file, format 2 took NA for null, and R's 1e+05 for 100000."""
+        """Yield the hashes of a text's other spellings. In CSV files, format 2 read NA as null, and 1e+05 as 100000."""
         yield from self._hash(pa.array([text, unicodedata.normalize("NFD", text)])).tolist()
         if not text or text in MISSING_WORDS:
             yield self.null_hash
@@ -178,12 +179,12 @@ class CategoryColumn(Column):
 
 
 def category_names(columns: Iterable[Column]) -> list[str]:
-    """The names of those that are categories."""
+    """The names of the categorical columns."""
     return [column.name for column in columns if isinstance(column, CategoryColumn)]
 
 
 def level_name(text: bytes) -> str:
-    """What a file and a message call the level that `level_texts` gave."""
+    """Turn a level's bytes from `level_texts` into its name for files and messages."""
     name = text[:NAME_BYTES].decode(errors="replace")
     return name if len(text) <= NAME_BYTES else name.rstrip("\N{REPLACEMENT CHARACTER}") + "…"
 
@@ -214,12 +215,12 @@ def _as_bytes(levels: pa.Array) -> pa.Array:
 
 @dataclass(frozen=True)
 class Levels:
-    """What the pilot showed of a category."""
+    """The levels of one category, as found in the pilot sample."""
 
-    count: int  # of its different levels, null among them
-    listed: tuple[float, ...]  # the hashes of those that have an input each; none if they lie on the sphere
+    count: int  # of distinct levels, including null
+    listed: tuple[float, ...]  # the hashes of the one-hot encoded levels; empty if the levels lie on the sphere
     named: tuple[tuple[float, str | None], ...]  # hashes and their text, the most frequent first; None is null
-    vocabulary: tuple[float, ...] = ()  # the hashes of all of them, if they lie on the sphere and it is closed
+    vocabulary: tuple[float, ...] = ()  # all the levels' hashes, if they lie on the sphere and the vocabulary is closed
 
     @classmethod
     def fit(cls, column: CategoryColumn, hashes: np.ndarray, texts: pa.ChunkedArray | None) -> Self:
@@ -238,13 +239,13 @@ class Levels:
         return cls(len(distinct), (), tuple(named), tuple(distinct.tolist()) if is_closed else ())
 
     def __post_init__(self) -> None:
-        """They may come from a file, and a vocabulary's table takes many times its size."""
+        """Limit a vocabulary that comes from a file, since its hash table takes many times its size."""
         if len(self.vocabulary) > MOST_VOCABULARY:
             raise ValueError("a vocabulary has too many levels")
 
     @cached_property
     def known(self) -> np.ndarray:
-        """The hashes of the levels that are placed apart from any other. A long tail has none."""
+        """The hashes of the levels that are encoded differently from an unseen level. A long tail has none."""
         return np.array(self.listed or self.vocabulary, float)
 
     @property

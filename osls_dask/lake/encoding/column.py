@@ -1,4 +1,4 @@
-"""What every kind of feature column does, what a reader may say of one, and the columns that make up a row."""
+"""The `Column` base class, the `Layout` of a row's columns, and the Arrow metadata that readers put on columns."""
 
 import hashlib
 import json
@@ -23,24 +23,24 @@ ELEMENT_NAMES = b"osls.element_names"
 
 
 def marked(field: pa.Field, aliases: Sequence[str] = (), on_request: bool = False) -> pa.Field:
-    """Give a column other names, which no other column may have; or keep it out of the default features."""
+    """Mark a column with aliases, which no other column may have, or as left out of the default features."""
     marks = {ALIASES: json.dumps(list(aliases)) if aliases else "", ON_REQUEST: "true" if on_request else ""}
     return field.with_metadata({key: value for key, value in marks.items() if value})
 
 
 def aliases_of(field: pa.Field) -> list[str]:
-    """Its other names."""
+    """The column's aliases."""
     metadata = field.metadata
     return json.loads(metadata[ALIASES]) if metadata and ALIASES in metadata else []
 
 
 def is_on_request(field: pa.Field) -> bool:
-    """Whether it is a feature only if an option names it."""
+    """Whether the column is a feature only if an option names it."""
     return ON_REQUEST in (field.metadata or {})
 
 
 def list_of_named(value_type: pa.DataType, names: Iterable[object]) -> pa.DataType:
-    """The type of a list whose elements have names, as genes do. It keeps them, and a hash of them."""
+    """The type of a list whose elements have names, as genes do. Its metadata holds the names and their hash."""
     texts = [str(name) for name in names]
     listed = json.dumps(texts).encode()
     metadata = {ELEMENTS: hashlib.sha256(listed).hexdigest(), ELEMENT_NAMES: zlib.compress(listed)}
@@ -48,13 +48,13 @@ def list_of_named(value_type: pa.DataType, names: Iterable[object]) -> pa.DataTy
 
 
 def elements_of(data_type: pa.DataType) -> str | None:
-    """That hash, if it is such a list."""
+    """The hash of the element names of a `list_of_named` type, and None for any other type."""
     metadata = data_type.value_field.metadata if pa.types.is_fixed_size_list(data_type) else None
     return metadata[ELEMENTS].decode() if metadata and ELEMENTS in metadata else None
 
 
 def element_names_of(data_type: pa.DataType) -> tuple[str, ...]:
-    """Those names; none if it is no such list."""
+    """The element names of a `list_of_named` type, and () for any other type."""
     return _unpacked(data_type.value_field.metadata[ELEMENT_NAMES]) if elements_of(data_type) else ()
 
 
@@ -65,21 +65,21 @@ def _unpacked(names: bytes) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Column(ABC):
-    """A column of the user's. It decodes to `width` *values* a row, which an encoding turns into *inputs*."""
+    """A feature or score column. It decodes to `width` *values* a row, which an `Encoding` turns into *inputs*."""
 
     name: str
     _: KW_ONLY
-    keeps_missing: bool = False  # if not, a row that lacks it is dropped
-    added_inputs: int = 0  # by which its inputs outnumber its values. Fitting an encoding settles it
+    keeps_missing: bool = False  # if not, a row with a missing value here is dropped
+    added_inputs: int = 0  # the number of inputs minus the number of values, which `Encoding.fit` sets
 
     @property
     @abstractmethod
     def width(self) -> int:
-        """The number of its values."""
+        """The number of values a row."""
 
     @property
     def value_names(self) -> list[str]:
-        """What a result calls each of them."""
+        """The name of each value in a result."""
         return [self.name]
 
     @property
@@ -93,10 +93,10 @@ class Column(ABC):
 
     @abstractmethod
     def decode(self, array: pa.Array, origin: str, na_values: NaValues) -> np.ndarray:
-        """Return its values: (n,) or (n, width) floats, with NaN for missing. `origin` names the file in a refusal."""
+        """Return (n,) or (n, width) floats, with NaN for missing. `origin` names the file in an error message."""
 
     def to_arrow(self, numbers: np.ndarray) -> pa.Array:
-        """The column that (n, width) numbers of a user's array stand for."""
+        """Turn (n, width) numbers of a user's array into an Arrow column of this kind."""
         return pa.array(numbers.ravel())
 
     def from_values(self, values: np.ndarray) -> pa.Array:
@@ -104,7 +104,7 @@ class Column(ABC):
         return self.to_arrow(values)
 
     def check_type(self, data_type: pa.DataType, origin: str) -> None:
-        """Refuse a type that it cannot decode. A column of nothing but nulls can stand for any."""
+        """Refuse a type that this column cannot decode. The null type is always accepted."""
         if not (self.takes(data_type) or pa.types.is_null(data_type)):
             hint = f" {DASK_MAKES_TEXT}" if origin.startswith("partition ") else ""
             raise InputError(
@@ -113,12 +113,12 @@ class Column(ABC):
 
 
 def count_values(columns: Sequence[Column]) -> int:
-    """The numbers in a decoded row."""
+    """The number of values in a decoded row."""
     return sum(column.width for column in columns)
 
 
 def count_inputs(columns: Sequence[Column]) -> int:
-    """d: the numbers in a standardised row."""
+    """d: the number of inputs in a standardised row."""
     return sum(column.width + column.added_inputs for column in columns)
 
 
@@ -138,7 +138,7 @@ def _places(sizes: Sequence[int]) -> list[slice]:
 
 @dataclass(frozen=True)
 class Layout:
-    """They are known before any row is read, but the number of their inputs is a guess until an encoding is fitted."""
+    """The columns that make up a row. Their number of inputs is a guess until an `Encoding` is fitted."""
 
     features: tuple[Column, ...]
     scores: tuple[Column, ...] = ()  # the probabilities of the user's own classifier
@@ -160,7 +160,7 @@ class Layout:
         return slice(count_inputs(self.features), self.n_inputs)
 
     def keeping_missing(self) -> "Layout":
-        """The same columns, none of which drops a row."""
+        """The same columns, with rows that have missing values kept instead of dropped."""
         features = tuple(replace(column, keeps_missing=True) for column in self.features)
         scores = tuple(replace(column, keeps_missing=True) for column in self.scores)
         return Layout(features, scores)

@@ -19,7 +19,7 @@ from osls_dask.lake.encoding.scaling import Asinh, fit_asinh, robust_scaling
 from osls_dask.maths.features.block import CLIP
 
 SCORE_ROUNDING = 1e-4  # by which a stored probability may lie outside 0 to 1
-FLAG = 2.0  # a flag's input where a value is missing, which puts the row as far off as another level would
+FLAG = 2.0  # a missing-value flag's input when set, which moves a row as far as a different level would
 
 
 class Part(NamedTuple):
@@ -27,31 +27,32 @@ class Part(NamedTuple):
 
     column: Column
     values: slice  # its place in a decoded row
-    inputs: slice  # the place of its levels or its measures, without any flag
+    inputs: slice  # the place of its inputs, without any flag
     levels: Levels | None  # of a category
     asinh: Asinh | None
-    flag: int | None  # the input that says when it is missing, which other columns may share
+    flag: int | None  # the index of its missing-value flag, which other columns may share
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """A number becomes a *measure*, z = clip((x − centre) / scale, ±CLIP), where x may first have been squeezed.
+    """How each column's decoded values become standardised inputs.
 
-    A missing number that is kept becomes 0, and sets a flag. A level is placed as levels.py says. Scores, flags and the
-    inputs of levels have a centre of 0 and a scale of 1.
+    A number x becomes a *measure*, z = clip((x − centre) / scale, ±CLIP), after an asinh transform if the column has
+    one. A missing number that is kept becomes 0, and sets a flag. Levels are encoded as categories.py says. Scores,
+    flags and the inputs of levels have a centre of 0 and a scale of 1.
     """
 
     layout: Layout
     centre: np.ndarray  # (d,)
     scale: np.ndarray  # (d,)
-    # These go by the columns' names.
+    # These are keyed by column name.
     asinhs: Mapping[str, Asinh] = field(default_factory=dict)
     levels: Mapping[str, Levels] = field(default_factory=dict)
-    flagged: tuple[str, ...] = ()  # each has a flag of its own. The other features that keep missing numbers share one
+    flagged: tuple[str, ...] = ()  # columns with their own flag. Other features that keep missing numbers share one
 
     @classmethod
     def fit(cls, layout: Layout, values: np.ndarray, classes: np.ndarray, level_texts: pa.Table | None = None) -> Self:
-        """Learn from the pilot's decoded rows, their (n,) class numbers and, to name levels by, their texts."""
+        """Fit to the pilot sample's decoded rows and (n,) class numbers. `level_texts` gives the levels their names."""
         places = zip(layout.columns, value_places(layout.columns), strict=True)
         own = {column.name: values[:, place] for column, place in places}
         numbers = [column.name for column in layout.features if isinstance(column, NumberColumn)]
@@ -73,7 +74,7 @@ class Encoding:
         return encoding
 
     def __post_init__(self) -> None:
-        """The compiled steps check no bounds, and an encoding may come from a file."""
+        """Validate the encoding, since it may come from a file and the compiled steps check no bounds."""
         categories = {column.name for column in self.columns if isinstance(column, CategoryColumn)}
         numbers = {column.name for column in self.layout.features if isinstance(column, NumberColumn)}
         if set(self.levels) != categories or not set(self.asinhs) <= numbers:
@@ -92,12 +93,12 @@ class Encoding:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the centres and the scales are all there is to it."""
+        """Whether the encoding only centres and scales."""
         return not (self.asinhs or self.levels or any(column.keeps_missing for column in self.columns))
 
     @cached_property
     def parts(self) -> list[Part]:
-        """A part for each column. A flag stands after its column's measures, and the shared one after its last's."""
+        """A part for each column. A flag follows its column's measures; the shared flag follows its last column's."""
         places = dict(zip((column.name for column in self.columns), input_places(self.columns), strict=True))
         sharing = [name for name in _may_be_flagged(self.layout) if name not in self.flagged]
         flags = {name: places[name].stop - 1 for name in self.flagged}
@@ -125,11 +126,11 @@ class Encoding:
         return {index: part.levels for index, part in enumerate(self.parts) if part.levels}
 
     def part_of(self, index: int) -> Part:
-        """The part that gives a measure, or an input of a level."""
+        """The part that the input at this index belongs to."""
         return self.parts[bisect_right(self.parts, index, key=lambda part: part.inputs.start) - 1]
 
     def name_of(self, index: int) -> str:
-        """What a result calls a measure."""
+        """The name of a measure in a result."""
         part = self.part_of(index)
         return part.column.value_names[index - part.inputs.start]
 
@@ -151,7 +152,7 @@ class Encoding:
         return inputs
 
     def in_user_units(self, index: int, standardised: float) -> float:
-        """What a standardised value of one measure stands for."""
+        """Convert a standardised value of one measure back to the column's own units."""
         value = float(self.centre[index] + self.scale[index] * standardised)
         asinh = self.part_of(index).asinh
         return asinh.undo(value) if asinh else value
@@ -174,14 +175,14 @@ class Encoder:
         `values` has an entry for each column. Only the rows that the (n,) mask marks as wanted are checked.
         """
         out[self._flags, : len(wanted)] = 0
-        doubtful = []  # a missing value is never tame, so the other columns need no second look
+        doubtful = []  # `_standardise` fails on any missing value, so the other columns need no second look
         for index, part in enumerate(self._parts):
             if part.levels:
                 part.levels.place(values[index], out[part.inputs])
             elif self._standardise(part, values[index], out):
                 continue
             else:
-                _tame(part, values[index], out)
+                _clip_and_flag(part, values[index], out)
             if not part.column.keeps_missing:
                 doubtful.append(index)
         missing = find_missing(values, wanted, doubtful)
@@ -200,8 +201,8 @@ class Encoder:
         return standardise_column(values, centre, inverse_scale, out[inputs.start])
 
 
-def _tame(part: Part, values: np.ndarray, out: np.ndarray) -> None:
-    """Clip a column's measures, and make those that are missing neutral if the column keeps them."""
+def _clip_and_flag(part: Part, values: np.ndarray, out: np.ndarray) -> None:
+    """Clip a column's measures. If the column keeps missing values, set those to 0 and flag them."""
     written = out[part.inputs, : len(values)]
     np.clip(written, -CLIP, CLIP, out=written)
     if part.column.keeps_missing:
@@ -210,7 +211,7 @@ def _tame(part: Part, values: np.ndarray, out: np.ndarray) -> None:
 
 
 def _transformed(part: Part, values: np.ndarray) -> np.ndarray:
-    """A column's own values among decoded rows, (n, width), after any squeeze."""
+    """One column's (n, width) values from decoded rows, after any asinh transform."""
     own = values[:, part.values]
     return part.asinh.apply(own) if part.asinh else own
 
@@ -221,7 +222,7 @@ def _may_be_flagged(layout: Layout) -> list[str]:
 
 
 def _with_added_inputs(layout: Layout, levels: Mapping[str, Levels], flagged: Sequence[str]) -> Layout:
-    """Tell each column how many inputs it has. The shared flag counts for the last column that shares it."""
+    """Set each column's `added_inputs`. The shared flag counts for the last column that shares it."""
     sharing = [name for name in _may_be_flagged(layout) if name not in flagged]
     added = dict.fromkeys([*flagged, *sharing[-1:]], 1) | {name: one.n_inputs - 1 for name, one in levels.items()}
     features = tuple(replace(column, added_inputs=added.get(column.name, 0)) for column in layout.features)
@@ -229,7 +230,7 @@ def _with_added_inputs(layout: Layout, levels: Mapping[str, Levels], flagged: Se
 
 
 def _check_scores(scores: np.ndarray, used: np.ndarray, origin: str) -> None:
-    """Logits, percentages or a code for "none" would otherwise be misread in silence."""
+    """Refuse scores outside 0 to 1. Logits, percentages or a code for "none" would otherwise be silently misread."""
     outside = used & (np.abs(scores - 0.5) > 0.5 + SCORE_ROUNDING)
     if outside.any():
         raise InputError(

@@ -29,14 +29,14 @@ def check_group_type(data_type: pa.DataType, name: str, origin: str) -> None:
 
 
 def code_group_values(array: pa.Array, name: str, origin: str) -> Coded:
-    """One of the `by` columns."""
+    """Turn one of the `by` columns into codes and their values."""
     check_group_type(array.type, name, origin)
     codes, values = to_codes(array)
     return Coded(codes, [_group_value(value, name, origin) for value in values])
 
 
 def combine(columns: Sequence[Coded], zeros: np.ndarray) -> Coded:
-    """The rows' groups, from their `by` columns. `zeros` is (n,), and is their codes if they are all in one group."""
+    """Combine the coded `by` columns into groups. `zeros`, (n,), serves as the codes if there is only one group."""
     codes = zeros
     groups: list[Group] = [()]
     for more_codes, values in columns:
@@ -62,7 +62,7 @@ def check_group_count(count: int, by: Sequence[str], option: str = "by") -> None
 
 
 def meaning_of(key: Any) -> Any:
-    """What is equal for two spellings of one group: an instant, in whichever zone. A label is its own meaning."""
+    """A key's canonical form, in which one instant in two time zones is equal. A label is returned unchanged."""
     if not isinstance(key, tuple):
         return key
     return tuple((instant_of(value) or as_label(value)) if isinstance(value, str) else value for value in key)

@@ -14,10 +14,10 @@ from osls_dask.lake.encoding.numbers import NumberColumn
 from osls_dask.lake.encoding.scaling import TAIL
 from osls_dask.lake.encoding.text import not_numbers
 
-# The parts of the rows whose text occurs only once. A long tail has many such rows, and ids have hardly any others.
+# Thresholds on the fraction of rows whose text occurs only once. A long tail has many such rows; ids have few others.
 LONE_IN_IDS = 0.9
 LONE_IN_FREE_TEXT = 0.5
-FREE_TEXT_WORDS = 4  # a row, on average
+FREE_TEXT_WORDS = 4  # words per row, on average
 NEARLY_ALL = 0.9  # of the different texts, which must read as numbers or dates for the column to be called so
 MOST_CODES = 30  # so few different numbers may well be codes, even if they are not whole
 DATE = r"^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]\d\d?:\d\d.*)?$"
@@ -37,7 +37,7 @@ LEAST_HEAP_ROWS = 5
 
 
 class Look(Enum):
-    """Each value is how a message puts it."""
+    """What a text column seems to hold. Each value is the wording that messages use."""
 
     LEVELS = "text"
     MEASUREMENTS = "numbers as text"
@@ -49,7 +49,7 @@ class Look(Enum):
 
 
 class Impression(NamedTuple):
-    """Of one column."""
+    """What a sample of one text column suggests."""
 
     look: Look
     is_numbers: bool  # whether it has text, and all of it reads as numbers
@@ -58,7 +58,7 @@ class Impression(NamedTuple):
 
 
 def impression_of(texts: pa.Array, vector_lengths: set[int]) -> Impression:
-    """Judge a sample of a column's stated texts, as bytes. As vectors they have these lengths, or else 0."""
+    """Judge a sample of a column's texts, as bytes. `vector_lengths` has their lengths as vectors, 0 for no vector."""
     if len(vector_lengths) == 1 and min(vector_lengths) > 1:
         return Impression(Look.VECTORS, False, None, is_lists=True)
     distinct, counts = pc.value_counts(texts.drop_null()).flatten()
@@ -86,7 +86,7 @@ def _look(distinct: pa.Array, rows: np.ndarray, has_many_numbers: bool) -> Look:
 
 
 def find_ids_and_times(samples: Mapping[str, np.ndarray], source_rows: int) -> dict[str, str]:
-    """What each such column looks like, by its name. Each sample is of finite values, in the order of the files."""
+    """Say which columns look like timestamps or row ids. Each sample holds finite values, in the order of the files."""
     looks = {}
     for name, values in samples.items():
         if len(values) < LEAST_ROWS:
@@ -122,7 +122,7 @@ def _is_row_id(name: str, values: np.ndarray, source_rows: int) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    """Of snake_case or camelCase."""
+    """The words of a name in snake_case or camelCase."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return set(re.findall(r"[a-z]+", spaced.lower()))
 
@@ -132,12 +132,12 @@ def _are_whole(values: np.ndarray) -> bool:
 
 
 def _rising_and_falling(values: np.ndarray) -> tuple[float, float]:
-    """The parts of the steps from row to row that go up, and down."""
+    """The fractions of the steps from row to row that go up, and that go down."""
     return float(np.mean(values[1:] > values[:-1])), float(np.mean(values[1:] < values[:-1]))
 
 
 def _is_unix_time(values: np.ndarray, named_so: bool) -> bool:
-    """In any unit. A measurement may have such an offset too, but seldom with a spread of hours."""
+    """Whether the values are Unix times, in any unit. A measurement may be as large, but seldom varies by hours."""
     earliest, latest = UNIX_SECONDS
     for per_second in (1, 1e3, 1e6, 1e9):
         low = float(values.min()) / per_second
@@ -148,7 +148,7 @@ def _is_unix_time(values: np.ndarray, named_so: bool) -> bool:
 
 
 def _are_compact_dates(values: np.ndarray) -> bool:
-    """As in 20260102, or 20260102030405."""
+    """Whether the values are dates such as 20260102 or 20260102030405."""
     earliest, latest = COMPACT_DATES
     for per_day in (1, 10**6):
         if earliest <= float(values.min()) // per_day and float(values.max()) // per_day <= latest:
@@ -163,7 +163,7 @@ def looks_like_sentinel(value: float) -> bool:
 
 
 def find_sentinel_heaps(columns: Sequence[Column], rows: np.ndarray) -> dict[str, tuple[float, float]]:
-    """For each number column that has such a heap among decoded rows: its value, and its part of the rows."""
+    """Find number columns in which many rows hold a code for "missing". Return each code and its fraction of rows."""
     heaps = {}
     for column, place in zip(columns, value_places(columns), strict=True):
         if isinstance(column, NumberColumn) and (heap := _heap(rows[:, place.start])):
@@ -172,7 +172,7 @@ def find_sentinel_heaps(columns: Sequence[Column], rows: np.ndarray) -> dict[str
 
 
 def _heap(values: np.ndarray) -> tuple[float, float] | None:
-    """It must be large enough to spoil the column's scale, and lie further from the other values than they spread."""
+    """Find a sentinel that is common enough to spoil the scale, and further from the rest than their range."""
     present = values[np.isfinite(values)]
     for end in (present.min(), present.max()) if len(present) else ():
         typed = _as_typed(float(end))
@@ -185,7 +185,7 @@ def _heap(values: np.ndarray) -> tuple[float, float] | None:
 
 
 def _as_typed(value: float) -> float:
-    """A fraction such as -999.9 gains digits when it comes from float32."""
+    """Undo the extra digits that a number such as -999.9 gains when it comes from float32."""
     with np.errstate(over="ignore"):
         narrow = np.float32(value)
     return float(str(narrow)) if float(narrow) == value and not value.is_integer() else value

@@ -31,7 +31,7 @@ class Coded(NamedTuple):
 
 
 def to_codes(array: pa.Array) -> Coded:
-    """Any column, with Python's objects for its values and None for null."""
+    """Dictionary-encode any column, with Python objects for its values and None for null."""
     if pa.types.is_integer(array.type) and not array.null_count:  # the common case needs no hashing
         numbers = array.to_numpy()
         low = int(numbers.min())
@@ -62,7 +62,7 @@ def check_label_type(data_type: pa.DataType, name: str, origin: str) -> None:
 
 
 def code_labels(array: pa.Array, name: str, origin: str) -> Coded:
-    """A label column, whose values are labels or None."""
+    """Dictionary-encode a label column. The values are labels or None."""
     check_label_type(array.type, name, origin)
     if isinstance(array, pa.ExtensionArray):  # such as UUIDs, whose stored form is not their meaning
         raise InputError(f"The label {name!r} of {origin} holds {array.type}. Convert it to text.")
@@ -100,7 +100,7 @@ def class_of(label: Label | None, na_values: NaValues) -> Label | None:
 
 
 def find_odd_labels(labels: Sequence[Label]) -> list[Label]:
-    """Those that look as if they marked unlabelled rows. Neither -1 and 1 nor -1, 0 and 1 do, being common classes."""
+    """Find labels that seem to mark unlabelled rows. -1 is an ordinary class in {-1, 1} and in {-1, 0, 1}."""
     codes = {int(str(label)) for label in labels if re.fullmatch(r"-?[0-9]{1,20}", str(label))}
     odd_codes = {code for code in codes if re.fullmatch(NINES, str(code)) and not {code - 1, code + 1} & codes}
     others = codes - odd_codes - {-1}
@@ -111,7 +111,7 @@ def find_odd_labels(labels: Sequence[Label]) -> list[Label]:
 
 
 def says_unlabelled(label: Label) -> bool:
-    """Whether it is one of the words that people write for "no label"."""
+    """Whether a label is one of the words that people write for "no label"."""
     return isinstance(label, str) and re.sub(r"[\s_/<>().-]", "", label.lower()) in UNLABELLED_WORDS
 
 
@@ -125,11 +125,11 @@ def check_labels(labels: Iterable[Label], name: str) -> None:
             "Write it with one type."
         )
     distinct = set(labels)
-    twins = [label for label in distinct if f"{label}.0" in distinct]
-    if twins:
-        twin = min(twins)
+    also_as_float = [label for label in distinct if f"{label}.0" in distinct]
+    if also_as_float:
+        plain = min(also_as_float)
         raise InputError(
-            f"The label {name!r} has both {twin!r} and {f'{twin}.0'!r}, as when partitions are written from floats. "
+            f"The label {name!r} has both {plain!r} and {f'{plain}.0'!r}, as when partitions are written from floats. "
             "Write it with one type, or rename one of the classes if they really differ."
         )
     if len(distinct) > MAX_CLASSES:

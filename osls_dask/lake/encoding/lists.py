@@ -58,7 +58,7 @@ class ListColumn(Column):
     """A column of `length` numbers a row. Its values are (n, length)."""
 
     length: int
-    elements: str | None = None  # a hash of their names, if the source had any
+    elements: str | None = None  # a hash of the elements' names, if the source had any
     element_names: tuple[str, ...] | None = field(default=None, compare=False, repr=False)  # from format 3 on
 
     @property
@@ -104,7 +104,7 @@ class ListColumn(Column):
         return pa.FixedSizeListArray.from_arrays(pa.array(numbers.ravel()), self.length)
 
     def _places_in(self, data_type: pa.DataType, origin: str) -> np.ndarray | None:
-        """Where the source's genes or variables stand among other ones. None if they are the same, or have no names."""
+        """The indices of the source's genes or variables in this type's list. None if the names are equal or absent."""
         if not self.elements or elements_of(data_type) in (None, self.elements):
             return None
         theirs = element_names_of(data_type)

@@ -1,7 +1,7 @@
-"""The one rule for a missing row, and what follows from many of them.
+"""Which rows are dropped for missing values, and the error and the warning when many are.
 
 A value is missing if it is null, NaN, infinite or among the na_values. A row is dropped if it has a missing value in a
-column that does not keep those.
+column without `keeps_missing`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,25 +13,26 @@ from osls_dask import notices
 from osls_dask.errors import RowsLost
 from osls_dask.lake.encoding.column import Column
 
-NAMED_COLUMNS = 5  # in a refusal
+NAMED_COLUMNS = 5  # the most that an error message names
 # All of these must hold for a class to have lost many more rows than the rest.
-UNEVEN_FACTOR = 1.5  # its part of dropped rows is this many times theirs,
+UNEVEN_FACTOR = 1.5  # its fraction of dropped rows is this many times the other classes',
 UNEVEN_MARGIN = 0.01  # and this much more;
 UNEVEN_ERRORS = 4  # the difference is this many standard errors;
 UNEVEN_ROWS = 5  # and it has lost this many rows
 
 
 class Missing(NamedTuple):
-    """What n rows lack."""
+    """The missing values of n rows."""
 
     rows: np.ndarray  # (n,): whether the row is dropped
-    by_column: dict[int, np.ndarray]  # for the index of each column that was examined, (n,): whether the row lacks it
+    by_column: dict[int, np.ndarray]  # by the index of each examined column, (n,): whether the value is missing
 
 
 def find_missing(values: Sequence[np.ndarray], wanted: np.ndarray, examined: Iterable[int]) -> Missing:
-    """Among the rows that the (n,) mask marks as wanted. `values` has an entry for each column, as it was decoded.
+    """Find missing values in the rows that the (n,) mask `wanted` marks.
 
-    `examined` names those that drop a row, unless they are known to be whole.
+    `values` has each column's decoded values. `examined` indexes the columns to check: those without `keeps_missing`,
+    less any that are known to be complete.
     """
     rows = np.zeros(len(wanted), bool)
     by_column = {}
@@ -49,10 +50,10 @@ class Losses(NamedTuple):
     rows_read: int
     rows_dropped: int
     by_column: np.ndarray  # (columns,): the dropped rows in which each was missing
-    of_weight: float = 0.0  # the part of the weight that they have, if rows are weighted
+    of_weight: float = 0.0  # the dropped rows' fraction of the total weight, if rows are weighted
 
     def check(self, role: str, columns: Sequence[Column], max_missing: float) -> None:
-        """Refuse data that has lost all of its rows, or a larger part than `max_missing`."""
+        """Refuse data that has lost all of its rows, or a larger fraction than `max_missing`."""
         some_are_left = self.rows_dropped < self.rows_read
         part = self.rows_dropped / max(self.rows_read, 1)
         if some_are_left and max(part, self.of_weight) <= max_missing:
@@ -69,7 +70,7 @@ class Losses(NamedTuple):
 
 
 def uneven_losses(labels: Sequence[object], rows: np.ndarray, dropped: np.ndarray) -> list[notices.Notice]:
-    """A class that loses more of its rows than the others will also lose more of them in a target.
+    """Warn of classes that lose more of their rows than the others, since they will also lose more in a target.
 
     `rows` is (c,), and includes those that were `dropped`.
     """

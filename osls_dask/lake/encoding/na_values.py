@@ -16,13 +16,13 @@ MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-nan"
 
 @dataclass(frozen=True)
 class NaValues:
-    """Each is kept as text, as a command line gives it. One that reads as a number stands for that number too."""
+    """The user's codes for missing values, as text. A text that reads as a number also matches that number."""
 
     texts: tuple[str, ...] = ()
 
     @classmethod
     def join(cls, *lists: Iterable[str] | None) -> Self:
-        """Join those of several places, such as a model and an estimate's options."""
+        """Join several lists of na_values, such as a model's and an estimate's."""
         return cls(tuple(dict.fromkeys(text for texts in lists for text in texts or ())))
 
     @cached_property
@@ -35,7 +35,7 @@ class NaValues:
 
     @cached_property
     def words(self) -> list[str]:
-        """Those that are no numbers."""
+        """The texts that do not read as numbers."""
         return [text for text in self.texts if not NaValues((text,)).numbers]
 
     def holds(self, value: object) -> bool:
@@ -45,7 +45,7 @@ class NaValues:
         return not isinstance(value, bool) and value in self.numbers
 
     def as_nan(self, values: np.ndarray) -> np.ndarray:
-        """Put NaN in their places among floats, which are compared at their own precision."""
+        """Replace the na_values by NaN in an array of floats, comparing at the array's own precision."""
         for number in self.numbers:
             with np.errstate(over="ignore"):
                 is_missing = values == values.dtype.type(number)
@@ -54,11 +54,11 @@ class NaValues:
         return values
 
     def as_null(self, texts: pa.Array) -> pa.Array:
-        """Put null in their places among text."""
+        """Replace the na_values by null in an array of text."""
         return pc.if_else(pc.is_in(texts, self.as_bytes().cast(texts.type)), None, texts) if self.texts else texts
 
     def as_bytes(self) -> pa.LargeBinaryArray:
-        """Their text, as Arrow holds it."""
+        """The texts as an Arrow array of bytes."""
         return pa.array([text.encode(errors="replace") for text in self.texts], pa.large_binary())
 
 

@@ -6,14 +6,15 @@ from collections.abc import Collection, Sequence
 
 
 def folded(name: str) -> str:
-    """Hive writes names in lower case, and some systems write an accent apart from its letter."""
+    """Fold a name's case and accents. Hive writes names in lower case, and some systems decompose accented letters."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def stored_names(wanted: Sequence[str], available: Sequence[str], others: Sequence[str] = ()) -> list[str]:
     """What a file calls each wanted column: the same, or else the one name that differs only in case.
 
-    Case counts where it tells two wanted columns apart, or one from `others`. A name with no match stays as it is.
+    Case matters where it tells a wanted name from another wanted name, or from one in `others`. A name with no match is
+    returned unchanged.
     """
     present = set(available)
     if present.issuperset(wanted):
@@ -25,7 +26,7 @@ def stored_names(wanted: Sequence[str], available: Sequence[str], others: Sequen
 
 
 def stored_name(wanted: str, columns: Sequence[str], partition_keys: Collection[str] = ()) -> str:
-    """What a file calls one name, which may be a partition key. Its exact spelling comes first, and then a column."""
+    """What a file calls a column or partition key. An exact match comes first, then a column, then a key."""
     if wanted in columns or wanted in partition_keys:
         return wanted
     (as_column,) = stored_names([wanted], columns)

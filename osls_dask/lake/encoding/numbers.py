@@ -20,7 +20,7 @@ def is_number(data_type: pa.DataType) -> bool:
 
 
 def stored_array(array: pa.Array) -> pa.Array:
-    """What lies under an extension type, such as a tensor's."""
+    """The storage array of an extension type, such as a tensor. Any other array is returned unchanged."""
     return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 

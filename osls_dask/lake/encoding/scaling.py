@@ -1,4 +1,4 @@
-"""A centre and a scale for each measure, which a few wild values do not spoil, and a squeeze for heavy tails."""
+"""A centre and a scale for each numeric input that are robust to outliers, and an asinh transform for heavy tails."""
 
 from dataclasses import dataclass
 
@@ -6,46 +6,47 @@ import numpy as np
 
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
 
-TAIL = 0.005  # the part of the rows, at each end, that may be wild
-# A column that has one value in this part of its rows gets a scale by which most of its other values lie within reach.
+TAIL = 0.005  # the fraction of the rows, at each end, that may be outliers
+# If one value fills NEARLY_ALWAYS of a column, the scale is raised until the ORDINARY quantile of the other values'
+# distances from the centre is at most REACH standardised units.
 NEARLY_ALWAYS = 0.8
-ORDINARY = 0.9  # the quantile of those other values' distances that is held
-REACH = 4.0  # within this many standardised units
+ORDINARY = 0.9
+REACH = 4.0
 
 # A tail is judged by the distances from a class's median at these quantiles, each of which halves the rows beyond it.
 RUNGS = 1 - 0.5 ** np.arange(1, 7)
-# It is heavy if they grow by this factor, without the largest step, which a second mode or some wild values would make.
+# The tail is heavy if the distances grow by this factor, leaving out the largest step (a second mode, or outliers).
 # A normal column grows by 2, an exponential by 4, a log-normal by 6 at σ = 1 and 25 at σ = 2, and a Cauchy by 16.
 HEAVY_GROWTH = 12.0
-LEAST_DISTANCES = 40  # that are not 0, of all the classes together
+LEAST_DISTANCES = 40  # nonzero distances, of all the classes together
 LEAST_CLASS_DISTANCES = 500  # for one class to be judged alone
-# Amounts are also squeezed if their highest tenth starts at this many times where their lowest ends, whether that is
+# Positive values also get the transform if their 90th percentile is over this many times their 10th, whether that is
 # within the classes or between them. The factor is 9 for a uniform column, 22 for an exponential, 13 for a log-normal.
 WIDE_SPAN = 100.0
-ONE_SIDED = 10.0  # a tail that is this many times the other's length starts from the other's end
-KNEE = 0.1  # the part of the values, apart from those at the origin, that stay on the straight part of the squeeze
+ONE_SIDED = 10.0  # if one tail is this many times as long as the other, the origin is the short tail's end
+KNEE = 0.1  # the fraction of the values, apart from those at the origin, that stay in the transform's linear range
 
 
 @dataclass(frozen=True)
 class Asinh:
-    """asinh((x − origin) / knee), which is straight up to the knee, and a logarithm beyond it on either side."""
+    """asinh((x − origin) / knee), which is linear up to the knee, and logarithmic beyond it on either side."""
 
     origin: float
     knee: float
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """Squeeze values of any shape."""
+        """Transform values of any shape."""
         with np.errstate(over="ignore"):
             return np.arcsinh((values - self.origin) / self.knee)
 
     def undo(self, transformed: float) -> float:
-        """The value that was squeezed to this."""
+        """Invert the transform."""
         with np.errstate(over="ignore"):
             return float(np.nan_to_num(self.origin + self.knee * np.sinh(transformed)))
 
 
 def fit_asinh(values: np.ndarray, classes: np.ndarray) -> Asinh | None:
-    """Find a squeeze for (n,) values, if they span orders of magnitude, or have heavy tails in their (n,) classes."""
+    """Fit a transform if the (n,) values span orders of magnitude, or have heavy tails within their (n,) classes."""
     is_there = np.abs(values) < 1e300  # so that no difference overflows
     values = values[is_there]
     if _spans_magnitudes(values):
@@ -63,9 +64,9 @@ def fit_asinh(values: np.ndarray, classes: np.ndarray) -> Asinh | None:
 
 
 def robust_scaling(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (d,) medians of (n, d) rows, and their (d,) deviations once wild values are pulled in.
+    """Return the (d,) medians of (n, d) rows, and their (d,) standard deviations after clipping outliers.
 
-    Missing values are passed over, and a column with fewer than LEAST_ROWS others is left as it is.
+    Missing values are ignored. A column with fewer than LEAST_ROWS finite values gets centre 0 and scale 1.
     """
     centre = np.zeros(rows.shape[1])
     scale = np.ones(rows.shape[1])
@@ -104,7 +105,7 @@ def _scale(values: np.ndarray, centre: float) -> float:
 
 
 def _spans_magnitudes(values: np.ndarray) -> bool:
-    """Whether they are amounts, of which the large would leave the small no room on a straight scale."""
+    """Whether the values are amounts so widely spread that a linear scale would crush the small ones."""
     positive = values[values > 0]
     if len(positive) < LEAST_DISTANCES or (values < 0).mean() > TAIL:
         return False
@@ -113,7 +114,7 @@ def _spans_magnitudes(values: np.ndarray) -> bool:
 
 
 def _has_heavy_tails(values: np.ndarray, classes: np.ndarray) -> bool:
-    """Judge each large class, and all of them together, each in a unit of its own."""
+    """Test each large class, and all classes together, with distances in units of each class's median distance."""
     distances = np.abs(values - _class_medians(values, classes))
     classes = classes[distances > 0]
     distances = distances[distances > 0]

@@ -1,4 +1,4 @@
-"""From a file's schema to feature columns: the members of structs, the kind of each column, and its checks."""
+"""From a file's schema to feature columns: struct members, column kinds, type checks, and entries in a manifest."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated
@@ -15,13 +15,13 @@ from osls_dask.lake.encoding.names import folded, stored_names
 from osls_dask.lake.encoding.numbers import NumberColumn, is_number
 from osls_dask.lake.encoding.text import without_views
 
-Path = tuple[str, ...]  # a column's name, and then those of the members that lead down from it
+Path = tuple[str, ...]  # a column's name, followed by the names of the nested struct members
 
 INDEX_PREFIXES = ("__index_level_", "__null_dask_index__")
 
 
 def with_members(schema: pa.Schema) -> pa.Schema:
-    """The schema's columns, then their members and aliases as columns. A column keeps a name that both have."""
+    """Append struct members and aliases to a schema as columns. If names clash, the real column wins."""
     taken = set(schema.names)
     members = [pa.field(".".join(path), data_type) for path, data_type in _members(schema, ())]
     members += [pa.field(alias, field.type) for field in schema for alias in aliases_of(field)]
@@ -44,7 +44,7 @@ def array_at(batch: pa.RecordBatch, path: Path) -> pa.Array:
 
 
 def has_members(data_type: pa.DataType) -> bool:
-    """Whether it is a struct, and no Spark vector."""
+    """Whether the type is a struct other than a Spark vector."""
     return pa.types.is_struct(data_type) and not is_list_of_numbers(data_type)
 
 
@@ -128,7 +128,7 @@ def column_of(entry: ColumnEntry) -> Column:
 def columns_that_are(
     is_wanted: Callable[[pa.DataType], bool], schemas: Mapping[str, pa.Schema], left_out: Collection[str]
 ) -> list[str]:
-    """Those that have such a type in any file, so that a file which lacks one is refused and not overlooked."""
+    """The columns of a wanted type in any file, so that a file which lacks one is refused and not overlooked."""
     never = {*left_out, *_index_columns(schemas)}
     chosen: list[str] = []
     for schema in schemas.values():
@@ -139,7 +139,7 @@ def columns_that_are(
 
 
 def feature_types(origin: str, schema: pa.Schema, names: Sequence[str], label: str) -> list[pa.DataType]:
-    """Each feature's type in one file. It must be there, and once: pyarrow would skip a missing one."""
+    """Each feature's type in one file. A feature must be there exactly once: pyarrow would skip a missing column."""
     fields = with_members(schema)
     stored = stored_names(names, fields.names, [label])
     types = [_feature_type(origin, fields, name) for name in stored]
@@ -157,7 +157,7 @@ def check_columns(schemas: Mapping[str, pa.Schema], columns: Sequence[Column], l
 
 
 def _index_columns(schemas: Mapping[str, pa.Schema]) -> set[str]:
-    """pandas describes a range index by a dict, and stores no column for it."""
+    """The columns that hold a pandas index. A range index is described by a dict, and has no column."""
     metadata = [schema.pandas_metadata or {} for schema in schemas.values()]
     return {name for entry in metadata for name in entry.get("index_columns", []) if isinstance(name, str)}
 

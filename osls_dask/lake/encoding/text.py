@@ -1,4 +1,4 @@
-"""Columns of text, the one form in which their names are compared, and the numbers that some of them hold."""
+"""Arrow text columns: the normal form in which texts are compared, their buffers, and texts that read as numbers."""
 
 import unicodedata
 
@@ -10,7 +10,7 @@ from osls_dask.lake.encoding.na_values import NaValues
 
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"  # the text that Arrow casts to a float
 
-# The types whose bytes can be read where they lie, and how each says where a text begins.
+# The types whose bytes can be read without a copy, and the type of their offsets.
 OFFSET_TYPES = {pa.string(): np.int32, pa.binary(): np.int32, pa.large_string(): np.int64, pa.large_binary(): np.int64}
 
 
@@ -20,7 +20,7 @@ def normal_text(text: str) -> str:
 
 
 def normal_texts(array: pa.Array) -> pa.Array:
-    """Put a column of text or bytes into the form of `normal_text`. Most need no more than a glance."""
+    """Put a column of text or bytes into the form of `normal_text`. Trimmed ASCII text is returned unchanged."""
     if pa.types.is_dictionary(array.type):
         values = normal_texts(array.dictionary)
         return array if values is array.dictionary else values.take(array.indices)
@@ -57,7 +57,7 @@ def is_text(data_type: pa.DataType) -> bool:
 
 
 def plain_values(array: pa.Array) -> pa.Array:
-    """The rows' own values, without a dictionary, and with text in the one form that every function takes."""
+    """Decode any dictionary, and cast text to large_string, which every Arrow function accepts."""
     if pa.types.is_dictionary(array.type):
         return plain_values(array.dictionary).take(array.indices)
     if pa.types.is_binary_view(array.type):
@@ -72,12 +72,12 @@ def stated_texts(array: pa.Array, na_values: NaValues) -> pa.Array:
 
 
 def not_numbers(texts: pa.Array) -> pa.Array:
-    """Those of the stated texts that do not read as numbers."""
+    """The texts that do not read as numbers."""
     return texts.filter(pc.invert(pc.match_substring_regex(texts, NUMBER)))
 
 
 def without_views(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """Polars and deltalake hold text as views, and their files say so. pyarrow cannot take rows from those."""
+    """Cast away the string views that Polars and deltalake use, since pyarrow cannot take rows from views."""
     data_type = _type_without_views(column.type)
     return column if data_type == column.type else column.cast(data_type)
 

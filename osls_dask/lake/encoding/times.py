@@ -21,7 +21,7 @@ YEAR_LAST = ("%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-
 NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y")
 TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 FORMATS = [day + time for day in (*YEAR_FIRST, *YEAR_LAST, *NAMED_MONTH) for time in TIMES]
-COULD_FIT = r"^(\d{4}[/.]\d+[/.]|\d\d?[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?, )\d"  # spares other text the trials
+COULD_FIT = r"^(\d{4}[/.]\d+[/.]|\d\d?[-/. ]\w{1,9}[-/. ]|[A-Za-z]{3,9} \d\d?, )\d"  # a quick filter for FORMATS
 NOT_ALL = "but not all of its values are dates of that form"
 
 FILE = "file()"
@@ -33,18 +33,18 @@ EPOCH = date(1970, 1, 1)
 
 
 class Dates(NamedTuple):
-    """What some rows of a column show."""
+    """The date formats that fit some rows of a text column."""
 
     formats: frozenset[str]  # that fit all of their values
     example: str  # a value that is a date in one of the FORMATS
     origin: str
 
     def beside(self, later: "Dates") -> "Dates":
-        """What they show together with other rows."""
+        """Keep the formats that also fit some later rows."""
         return self._replace(formats=self.formats & later.formats)
 
     def only_format(self, name: str) -> str:
-        """Refuse dates that no format fits, or that two would read in different ways."""
+        """Return the one format that fits. Refuse dates that no format fits, or that two formats read differently."""
         if len({one.lower() for one in self.formats}) == 1:
             return min(self.formats)
         fault = "and no row shows whether the day or the month comes first" if self.formats else NOT_ALL
@@ -64,7 +64,7 @@ def find_dates(array: pa.Array, origin: str) -> Dates | None:
 
 
 def read_times(array: pa.Array, date_format: str | None, name: str, origin: str) -> pa.Array:
-    """Turn text in this format into dates or timestamps. With none it stays text, which must then be in ISO form."""
+    """Turn text in `date_format` into dates or timestamps. With no format, the text stays text, and must be ISO."""
     if not is_text(array.type):
         return array
     coded = _stated(array).dictionary_encode()
@@ -85,7 +85,7 @@ def _stated(array: pa.Array) -> pa.Array:
 
 
 def _parse(texts: pa.Array, date_format: str) -> pa.Array:
-    """What does not fit is null. Arrow's own strptime would take 31 February for a day in March."""
+    """Parse dates, with null where the format fails. Arrow's strptime would read 31 February as a day in March."""
     import pandas as pd
 
     moments = pd.to_datetime(texts.to_numpy(zero_copy_only=False), format=date_format, errors="coerce")
@@ -115,7 +115,7 @@ class Period(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> Self | None:
-        """Returns None for any other name."""
+        """Parse a name such as day(at), and return None for any other name."""
         match = PERIOD.fullmatch(name)
         return cls(match[1].lower(), re.sub(r'^(["`])(.*)\1$', r"\2", match[2])) if match else None
 
@@ -152,7 +152,7 @@ class Period(NamedTuple):
     def _of_timestamps(self, times: pa.Array) -> Coded:
         is_null = times.is_null().to_numpy(zero_copy_only=False)
         on_clock = _seconds(pc.local_timestamp(times))
-        if self.unit == "hour":  # a clock that is put back shows one hour twice, so an hour goes by its instant
+        if self.unit == "hour":  # a local hour repeats when clocks go back, so hours are keyed by instant
             starts = pa.array(_seconds(times) - on_clock % HOUR_SECONDS, mask=is_null)
             codes, moments = to_codes(starts.cast(pa.timestamp("s", times.type.tz)))
             return Coded(codes, [None if moment is None else moment.isoformat() for moment in moments])
@@ -193,7 +193,7 @@ def first_zone(types: Iterable[pa.DataType]) -> str | None:
 
 
 class Instant(NamedTuple):
-    """What the name of a group of times stands for, whatever its zone. They sort by time."""
+    """The moment that a timestamp's text stands for, whatever its time zone. Instants sort by time."""
 
     has_offset: bool
     second: datetime  # in UTC, if it has an offset

@@ -17,15 +17,15 @@ from osls_dask.lake.storage.table_formats import ICEBERG_FOLDER, LoggedTable, fi
 
 WILDCARD = re.compile(r"[*?\[]")
 
-# Markers, and the names under which writers and copiers keep a file until it is whole.
+# Marker files, and the temporary names that writers and copiers give to unfinished files.
 NOT_DATA = re.compile(
     r"^[_.]|^(Thumbs\.db|desktop\.ini)$|(_\$folder\$|~|\.(crc|tmp|temp|inprogress|partial|crdownload|_COPYING_))$"
 )
-# A store lists a thousand files a request. With more folders than this at one depth, none of which is left out, and
-# none ruled out by a test so far, it is asked for all their files at once.
+# A store lists a thousand files a request. If one depth has more folders than this, and no folder has been left out or
+# ruled out so far, one recursive listing replaces the listings of each folder.
 MOST_LISTINGS = 64
 
-# Given the paths of folders, it says of each whether the hive keys in it allow any row that is wanted.
+# Given folders' paths, says of each whether its hive partition keys allow any wanted row.
 FolderTest = Callable[[Sequence[str]], Sequence[bool]]
 
 
@@ -39,7 +39,7 @@ def split_glob(location: Location) -> tuple[Location, list[str]]:
 
 
 def with_names_escaped(pattern: list[str], paths: Iterable[list[str]]) -> list[str]:
-    """Take the run[1] of */run[1]/* for a name, if any of the paths below the pattern's folder has it."""
+    """Escape a part of a glob, such as run[1] in */run[1]/*, if a file or folder has literally that name."""
     if not any("[" in part for part in pattern):
         return pattern
     names = {name for parts in paths for name in parts}
@@ -59,13 +59,13 @@ def matches(parts: list[str], pattern: list[str], folder: bool = False) -> bool:
 class Found(NamedTuple):
     """What one path names."""
 
-    folder: str  # the deepest that the path spells out
+    folder: str  # the deepest folder that the path names without a wildcard
     files: list[PathInfo]
     passed_over: Sequence[PathInfo] = ()  # the folders that the test ruled out, and that were not listed
 
 
 def find_files(location: Location, role: str, test: FolderTest | None) -> Found:
-    """Refuses a path that names no data."""
+    """List the data files that a file, a folder or a glob names. Refuse a path that names no data."""
     try:
         entry = location.find()
         if entry and entry.size is not None:
@@ -91,7 +91,7 @@ def _search(root: Location, pattern: list[str], test: FolderTest | None) -> Foun
         parts = path[skip:].split("/")
         return parts[-1] == ICEBERG_FOLDER or (not is_hidden(parts[-1]) and matches(parts, pattern, folder=True))
 
-    if test or (pattern and root.is_remote):  # asked for all at once, a store would list what the pattern leaves out
+    if test or (pattern and root.is_remote):  # a recursive listing would include what the pattern leaves out
         entries, passed_over = _list_by_depth(root, enter, test or _want_all)
     else:
         entries, passed_over = root.entries(enter), []
@@ -164,7 +164,7 @@ class Paths:
 
     given: Sequence[PathLike]
     role: str
-    test: FolderTest | None = None  # what it rules out is not among the files, and is mostly not even listed
+    test: FolderTest | None = None  # folders that fail the test are left out, and mostly not even listed
 
     @staticmethod
     def from_argument(data: object, role: str) -> "Paths | None":
@@ -176,7 +176,7 @@ class Paths:
 
     @cached_property
     def files(self) -> list[DataFile]:
-        """The data files by their paths, with part-2 before part-10. One that is named twice counts once."""
+        """The data files, sorted by path with part-2 before part-10. A file that is named twice counts once."""
         store = self._locations[0]
         entries = self._entries
         if self._folders_ruled_out:
@@ -185,7 +185,7 @@ class Paths:
 
     @property
     def first_file(self) -> DataFile | None:
-        """None for a table, and if the test leaves no file."""
+        """The first data file. None for a Delta or Iceberg table, and if the test leaves no file."""
         return None if self.table or not self.files else self.files[0]
 
     @cached_property
@@ -240,12 +240,12 @@ def partition_keys(path: str) -> dict[str, str | None]:
 
 
 def is_path(item: object) -> TypeGuard[PathLike]:
-    """Whether it is text, or an object such as a pathlib.Path."""
+    """Whether the item is a string or an os.PathLike."""
     return isinstance(item, str | os.PathLike)
 
 
 def _without_aliases(entries: list[PathInfo], passed_over: list[PathInfo]) -> list[PathInfo]:
-    """A link such as latest/ leads to files that are listed anyway. Links to files elsewhere are data of their own."""
+    """Drop files that a link such as latest/ would list twice. Links to files elsewhere are kept."""
     if not any(entry.linked for entry in entries):
         return entries
     direct = {os.path.realpath(entry.path) for entry in entries if not entry.linked}

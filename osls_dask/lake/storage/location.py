@@ -1,4 +1,4 @@
-"""A local path or a URL, and everything that is done to one. Operations on a remote store outlast short outages."""
+"""A local path or a URL, and the file operations on it. Operations on a remote store retry through short outages."""
 
 import os
 import posixpath
@@ -36,10 +36,10 @@ DRAFT_NAME = re.compile(r"\.osls-[0-9a-f]{32}\.tmp")  # of a file that is being 
 
 
 def check_can_create(path: str) -> None:
-    """Refuse a file that could not be made, with its folders, by trying just that under a hidden folder.
+    """Refuse a path that cannot be created, by trying to create the file and its folders under a hidden folder.
 
-    Permissions do not tell of a name that is too long, nor of what root may do. The real folders are left alone, since
-    a job beside this one may be about to write in them.
+    Permissions alone do not reveal a name that is too long, or what root may do. The real folders are left alone, since
+    another job may be about to write in them.
     """
     file = Path(os.path.realpath(path))
     existing = file.parents[len(_missing_folders(file))]
@@ -73,7 +73,7 @@ def folders_above(path: str) -> Iterator[None]:
 
 
 def _missing_folders(file: Path) -> list[Path]:
-    """The deepest comes first."""
+    """The folders above a file that do not exist, deepest first."""
     return [folder for folder in file.parents if not os.path.lexists(folder)]
 
 
@@ -88,7 +88,7 @@ class PathInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class Location:
-    """Only text, so that it is cheap to send and no secret enters a task graph."""
+    """A path or URL. It holds only text, so that it is cheap to send and no secret enters a task graph."""
 
     store: str  # "" for the local disk, else such as "s3://bucket"
     path: str  # absolute, within the store
@@ -129,7 +129,7 @@ class Location:
 
     @property
     def region(self) -> str:
-        """That of its S3 bucket."""
+        """The region of the location's S3 bucket."""
         return s3_region() if requester_pays() else str(self._native()[0].region)
 
     def at(self, path: str) -> Self:
@@ -150,7 +150,7 @@ class Location:
         return filesystem, (prefix + self.path).rstrip("/") or "/"
 
     def retrying(self, operation: Callable[[], Value]) -> Value:
-        """Repeat an operation for as long as the store's errors may pass."""
+        """Retry an operation while the remote store's errors may be transient, up to the time limit."""
         outage = Outage(str(self))
         while True:
             try:
@@ -161,7 +161,7 @@ class Location:
                 outage.wait_or_raise(error)
 
     def resuming(self, read: Callable[[], Iterator[Value]]) -> Iterator[Value]:
-        """Yield what `read` does. After an outage it is called again, and what was given already is passed over."""
+        """Yield the values of `read`. After an outage, call `read` again and skip those already yielded."""
         given = 0
         outage = Outage(str(self))
         while True:
@@ -180,7 +180,7 @@ class Location:
         return self.retrying(lambda: operation(*self._native()))
 
     def open(self) -> pa.NativeFile:
-        """The reads that follow can fail too, so it is the caller who retries."""
+        """Open the file for reading. The caller must retry, since the reads that follow can fail too."""
         filesystem, path = self._native()
         return filesystem.open_input_file(path)
 
@@ -190,7 +190,7 @@ class Location:
         return None if info.type == fs.FileType.NotFound else _entry(self.path, info)
 
     def entries(self, enter: Callable[[str], bool] | None = None) -> list[PathInfo]:
-        """What this folder holds; with `enter`, also at least what lies in each folder below that it accepts."""
+        """List this folder. With `enter`, also list at least the subfolders that `enter` accepts, recursively."""
         if not self.is_remote:
             return list(_walk(self.path, enter)) if os.path.isdir(self.path) else []
 
@@ -202,7 +202,7 @@ class Location:
 
     def make_folder(self) -> None:
         """Create this folder and those above it. One that exists is left as it is."""
-        if self._scheme in OBJECT_SCHEMES:  # they need none, and to make one takes rights on all that lies above it
+        if self._scheme in OBJECT_SCHEMES:  # object stores need no folders, and making one needs rights on its parents
             return
         try:
             self._apply(lambda filesystem, path: filesystem.create_dir(path))
@@ -280,9 +280,10 @@ class Location:
         return value
 
     def _write_and_copy(self, write: Callable[[BinaryIO], Value]) -> Value:
-        """Azure renames only in an account with a hierarchical namespace.
+        """Write a draft and copy it into place, since Azure renames only in accounts with a hierarchical namespace.
 
-        The draft has a folder of its own. To delete a file, pyarrow locks its folder, and others wait for many seconds.
+        The draft has a folder of its own, since pyarrow locks a file's folder to delete it, and other writers would
+        wait.
         """
         filesystem, path = self._native()
         folder = self._draft()
@@ -311,7 +312,7 @@ def look_up_each(look_up: Callable[[Location], Value], locations: Sequence[Locat
 
 
 def _absolute(path: str) -> str:
-    """abspath keeps two slashes at the start, which mean something on Windows alone."""
+    """Make a path absolute. abspath keeps two leading slashes, which mean something on Windows alone."""
     whole = os.path.abspath(os.path.expanduser(path))
     return whole.replace("//", "/").replace(os.sep, "/")
 
@@ -326,7 +327,7 @@ def _entry(path: str, info: fs.FileInfo) -> PathInfo:
 
 
 def _walk(folder: str, enter: Callable[[str], bool] | None, linked: bool = False) -> Iterator[PathInfo]:
-    """pyarrow's own listing enters every folder, and passes over a broken link in silence."""
+    """List a local folder. pyarrow's own listing enters every subfolder, and silently skips a broken link."""
     with os.scandir(folder) as found:
         children = list(found)
     for child in children:

@@ -15,7 +15,7 @@ def connect_as_payer(endpoint: str | None, region: str) -> fs.FileSystem:
     store = _Store(
         endpoint_url=endpoint,
         client_kwargs={"region_name": region},
-        config_kwargs={"retries": {"total_max_attempts": 1}},  # the wait for an outage is ours
+        config_kwargs={"retries": {"total_max_attempts": 1}},  # `Outage` does the retrying
         s3_additional_kwargs={"RequestPayer": "requester"},
         requester_pays=True,
         use_listings_cache=False,  # other processes write too
@@ -25,7 +25,7 @@ def connect_as_payer(endpoint: str | None, region: str) -> fs.FileSystem:
 
 
 class _Store(s3fs.S3FileSystem):
-    """Raises an OSError for a store that is away, as the other file systems do."""
+    """Raises an OSError for an unreachable store, as the other file systems do."""
 
     async def _call_s3(self, *arguments: Any, **options: Any) -> Any:
         try:
@@ -37,7 +37,7 @@ class _Store(s3fs.S3FileSystem):
 
 
 class _Handler(fs.FSSpecHandler):
-    """pyarrow's bridge to fsspec, less two of its shortcuts."""
+    """pyarrow's adapter for fsspec, with two of its methods corrected."""
 
     def open_input_file(self, path: str) -> pa.NativeFile:
         """pyarrow would take a denial or an outage for a missing file."""

@@ -1,4 +1,4 @@
-"""Connections to stores, and what their errors mean. Each process connects by itself, with its own credentials."""
+"""Connect to S3, GCS, Azure and other stores, and retry their errors. Each process uses its own credentials."""
 
 import os
 import random
@@ -20,13 +20,13 @@ DENIED = re.compile(
 )
 NETWORK = re.compile(r"AWS Error|google::cloud|Azure Error|HDFS|When resolving region")
 AZURE_SCHEMES = ("abfs", "abfss")
-OBJECT_SCHEMES = ("s3", "gs", "gcs", *AZURE_SCHEMES)  # their folders are only the beginnings of names
+OBJECT_SCHEMES = ("s3", "gs", "gcs", *AZURE_SCHEMES)  # stores whose folders are only prefixes of names
 CREDENTIALS = {
     "s3": " (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; AWS_REQUEST_PAYER if the reader pays)",
     "gs": " (GOOGLE_APPLICATION_CREDENTIALS)",
     **dict.fromkeys(AZURE_SCHEMES, " (AZURE_STORAGE_ACCOUNT_KEY, AZURE_STORAGE_SAS_TOKEN or an identity)"),
 }
-GCS_RETRY_SECONDS = 5  # of pyarrow's own, which would otherwise last 15 minutes whatever our wait is
+GCS_RETRY_SECONDS = 5  # for pyarrow's own retries, which would otherwise last 15 minutes whatever our limit is
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 4
 
@@ -45,7 +45,7 @@ def connect_to_azure(host: str) -> tuple[fs.FileSystem, str]:
             f"abfs://{host} names no account. Give abfs://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH, or set "
             "AZURE_STORAGE_ACCOUNT_NAME."
         )
-    if settings.get("accountname", account) != account:  # they are another account's
+    if settings.get("accountname", account) != account:  # the connection string is for another account
         settings = {}
     options = _credentials(settings) | _endpoints(settings, service.partition(".")[2])
     return fs.AzureFileSystem(account, **options), container
@@ -70,7 +70,7 @@ def _credentials(settings: dict[str, str]) -> dict[str, str]:
 
 
 def _endpoints(settings: dict[str, str], suffix: str) -> dict[str, str]:
-    """pyarrow puts the account before an authority that begins with a dot, and else after it, as an emulator wants."""
+    """Azure's endpoint options. pyarrow puts the account before an authority that starts with a dot, else after it."""
     endpoint = urlsplit(settings.get("blobendpoint", ""))
     if endpoint.path.strip("/"):
         addresses = dict.fromkeys(("blob_storage_authority", "dfs_storage_authority"), endpoint.netloc)
@@ -80,7 +80,7 @@ def _endpoints(settings: dict[str, str], suffix: str) -> dict[str, str]:
 
 
 def s3_endpoint() -> str | None:
-    """The one that this process's environment names, for a store other than AWS."""
+    """The S3 endpoint that this process's environment names, for a store other than AWS."""
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
     if endpoint and "@" in endpoint:
         raise InputError("AWS_ENDPOINT_URL must not hold credentials. Use AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
@@ -88,7 +88,7 @@ def s3_endpoint() -> str | None:
 
 
 def s3_region() -> str:
-    """The one that this process's environment names, or else AWS's default."""
+    """The S3 region that this process's environment names, or else AWS's default."""
     return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
 
 
@@ -99,7 +99,7 @@ def requester_pays() -> bool:
 
 @cache
 def connect(store: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
-    """The file system, and what it puts before a path."""
+    """Return a store's file system, and the prefix that its paths need."""
     if not store:
         return fs.LocalFileSystem(), ""
     scheme, _, host = store.partition("://")
@@ -160,7 +160,7 @@ class Outage:
         self._since: float | None = None
 
     def wait_or_raise(self, error: OSError) -> None:
-        """Return after a pause if the error may pass. Otherwise raise it, or one that says more."""
+        """Pause and return if the error may be transient. Otherwise raise the error, or a more helpful one."""
         if isinstance(error, PermissionError) or (is_outside_fault(error) and DENIED.search(str(error))):
             credentials = CREDENTIALS.get(self._name.partition("://")[0], "")
             raise InputError(

@@ -1,4 +1,4 @@
-"""Tables with a log of their files. Read as plain Parquet, they would count overwritten and deleted rows too."""
+"""Recognise Delta, Iceberg and other logged tables. Read as plain Parquet, they would count deleted rows too."""
 
 import re
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ DELTA_FOLDER = "_delta_log"
 ICEBERG_FOLDER = "metadata"
 UNREAD_FOLDERS = (".hoodie", "_spark_metadata")
 ICEBERG_METADATA = re.compile(r"/[^./][^/]*\.metadata\.json(\.gz)?$")
-# The names that a file system's commits and a catalog's give to a version of an Iceberg table's metadata.
+# The names of an Iceberg metadata file: v3.metadata.json without a catalog, and 00003-UUID.metadata.json with one.
 ICEBERG_VERSION = re.compile(r"/(?:v(?P<plain>\d+)|(?P<catalog>\d+)-[0-9a-f-]{36})(\.gz)?\.metadata\.json(\.gz)?$")
 GIVE_IT_ALONE = "Give the table's own folder, alone and with no wildcard, and choose among its rows with where."
 GIVE_ITS_FILES = (
     "Get its current files, as from Spark's DataFrame.inputFiles(), and pass them as a list: in Python, or on the "
     "command line as @FILE with one path a line. Compact the table first if it deletes rows in files."
 )
-FORMATS = {  # each one's marker, and the remedy
+FORMATS = {  # each format's marker path, and the remedy
     "Hudi": (re.compile(r"/\.hoodie(/|$)"), GIVE_ITS_FILES),
     "Spark streaming": (re.compile(r"/_spark_metadata(/|$)"), GIVE_ITS_FILES),
     "Delta": (re.compile(rf"/{DELTA_FOLDER}(/|$)"), GIVE_IT_ALONE),
@@ -28,14 +28,14 @@ FORMATS = {  # each one's marker, and the remedy
 
 
 class LoggedTable(NamedTuple):
-    """A table that can be read."""
+    """A Delta or Iceberg table."""
 
     format: str  # Delta or Iceberg
     location: Location  # its folder, or an Iceberg table's metadata file
 
 
 def find_table(location: Location) -> LoggedTable | None:
-    """A Delta log comes before Iceberg metadata, which Delta writes as a copy. Neither counts beside Hudi's own."""
+    """Find the table at a location. Delta wins over Iceberg, whose metadata it may copy. A Hudi table is neither."""
     try:
         entry = location.find()
         if entry is None:
@@ -59,7 +59,7 @@ def metadata_files(folder: Location) -> list[PathInfo]:
 
 
 def refuse_table_formats(root: Location, entries: Sequence[PathInfo], files: Sequence[PathInfo]) -> None:
-    """Refuse data files that lie in such a table. `entries` is all that was listed below the root."""
+    """Refuse data files that lie inside a table of one of the FORMATS. `entries` is the whole listing of the root."""
     paths = [entry.path for entry in (*entries, *_markers_above(root))]
     for name, (marker, remedy) in FORMATS.items():
         matches = filter(None, map(marker.search, paths))
@@ -72,7 +72,7 @@ def refuse_table_formats(root: Location, entries: Sequence[PathInfo], files: Seq
 
 
 def _markers_above(folder: Location) -> list[PathInfo]:
-    """The root may be one partition of a table, or the data folder of one."""
+    """Find table markers above a folder, which may be one partition of a table, or its data folder."""
     markers: list[PathInfo] = []
     with suppress(InputError, PermissionError):  # access may end at the root
         while folder.parent != folder:

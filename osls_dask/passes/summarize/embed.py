@@ -28,12 +28,12 @@ from osls_dask.statistics import ACCUMULATORS
 from osls_dask.statistics.accumulator import Accumulator, KeyedRows
 
 HELD_BYTES = 16 << 20  # of sampled rows that wait in a task before they are sorted into their slots
-MOST_COPIED = 0.25  # of the routed part of a sample. With more, that part has met many of the key's draws
+MOST_COPIED = 0.25  # the fraction of routed rows with a duplicate, above which in-place moments are taken again
 POOLED_BYTES = 32 << 20  # of the keys' own covariances that exist at one time, where they are to be pooled
 
 
 class Identifying(NamedTuple):
-    """How a pass samples the identities of its rows."""
+    """How a pass samples row ids, by which `merge` detects overlaps (lake/row_ids.py)."""
 
     places: RowPlaces
     rate: float
@@ -56,11 +56,11 @@ class Sweep:
     sampler: Sampler  # draws the samples A and B
     in_place: np.ndarray  # (keys,): whether a sample is too large to send, and becomes moments where it is read
     set_aside: SetAside | None
-    sketch_sampler: Sampler  # draws the part of a sample in place that is routed all the same, to be sketched
+    sketch_sampler: Sampler  # draws the rows of an in-place sample that are routed anyway, for the sketch
     pools: bool = False  # whether the keys are to share their covariances
-    mean_weights: np.ndarray | None = None  # (keys,), if the rows have weights. The samplers' rates go by these units
+    mean_weights: np.ndarray | None = None  # (keys,), if rows are weighted. Sampling rates are per mean weight
     kept_rows: int = 0  # the most sampled rows that each key's record is to hold
-    thinning: Sampler | None = None  # draws the rows that are used, unless all are
+    thinning: Sampler | None = None  # with early stopping, draws the rows that are used
     identifying: Identifying | None = None  # if the summaries are to be kept, and so may be merged
 
 
@@ -105,7 +105,7 @@ def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]
                 merged.moments[slot] = half.moments(backend, feature_map, bool(weigher) and not shard.pools)
         if shard.pools and number % at_once == 0:
             merged.pool_moments()
-        if key not in places:  # this shard has its sample B alone
+        if key not in places:  # this shard has only the key's sample B
             continue
         if weigher and takes_moments:
             merged.swings[places[key]] = merged.masses[places[key], SWING] = 0
@@ -138,7 +138,7 @@ class _Drawn(NamedTuple):
         return _Drawn(*(part[mask] for part in self))
 
     def among(self, used: np.ndarray) -> "_Drawn":
-        """Keep those that are among some of the batch's rows, and number them within those."""
+        """Keep the drawn rows that are in `used`, and renumber them as indices into `used`."""
         kept = self.take(np.isin(self.indices, used))
         return kept._replace(indices=np.searchsorted(used, kept.indices))
 
@@ -226,7 +226,7 @@ class _Embedder:
         return np.bincount(keys, minlength=self._n_keys + 1)[: self._n_keys]
 
     def _start_sums(self, keys: np.ndarray, factors: Factors) -> None:
-        """The rows of key k are brought to the places from bounds[k] up to bounds[k + 1]."""
+        """Sort the rows by key, so that key k has those from bounds[k] to bounds[k + 1], and start summing features."""
         if self._weigher and factors is not None:
             self._weigher.add_used(factors, keys)
         if keys.min() == keys.max():
@@ -244,7 +244,7 @@ class _Embedder:
             self._running = _RunningSums(present, wait)
 
     def _collect_sums(self) -> None:
-        """Wait for the last batch, which frees the buffers. A GPU has had the time that this one took to decode."""
+        """Wait for the previous batch's sums, which frees the buffers. A GPU works while the next batch decodes."""
         if self._running:
             keys, wait = self._running
             self._found.sums[keys] += self._weigher.as_weights(wait(), keys) if self._weigher else wait()
@@ -275,7 +275,7 @@ class _Embedder:
         self._drawn_rows.append(rows)
         self._drawn_to_sketch.append(is_to_sketch)
         is_routed = is_to_sketch | ~self._sweep.in_place[keys[drawn]]
-        if is_routed.any():  # the plan bounds how many those are
+        if is_routed.any():  # the plan bounds the number of routed rows
             self._accumulate(KeyedRows(batch, drawn[is_routed], keys[drawn[is_routed]], stood_for[is_routed]))
         self._drawn_bytes += rows.nbytes
         if self._drawn_bytes > HELD_BYTES:

@@ -1,4 +1,4 @@
-"""What a task has found of some keys so far, and how such results combine, apart from how tasks are scheduled."""
+"""A task's partial sums, counts and samples for some keys, and how such results are merged."""
 
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ from osls_dask.store.records import KeyRecord
 
 COUNTERS = ("used", "on_gpu", "resumed", "dropped", "set_aside", "passed_over", "missing")
 TOTALS = ("masses", "sums", "swings")  # these are floats
-# The columns of `masses`: the weight in the sums, the sum of its squares, its swing, and the weight that was dropped.
+# The columns of `masses`: the used rows' Σ w, their Σ w², Σ w of sample B minus that of A, and the dropped Σ w.
 USED, SQUARES, SWING, DROPPED = range(4)
 Samples = dict[int, np.ndarray]  # for each key, its standardised (d, n) rows in the order of the data
 
@@ -33,11 +33,11 @@ class KeySums:
 
     keys: np.ndarray  # the numbers of the keys that it covers, in order
     used: np.ndarray  # (keys,): the rows in the sums
-    on_gpu: np.ndarray  # (keys,): those of them that a GPU took
-    resumed: np.ndarray  # (keys,): those of them that came from a checkpoint
+    on_gpu: np.ndarray  # (keys,): the used rows that a GPU summed
+    resumed: np.ndarray  # (keys,): the used rows that came from a checkpoint
     dropped: np.ndarray  # (keys,): rows with a missing value
-    set_aside: np.ndarray  # (keys,): rows that shaped the feature map
-    passed_over: np.ndarray  # (keys,): rows that a tolerance spared
+    set_aside: np.ndarray  # (keys,): rows that the feature map was trained on
+    passed_over: np.ndarray  # (keys,): rows that early stopping skipped
     missing: np.ndarray  # (keys, columns): the dropped rows in which each column was missing
     masses: np.ndarray  # (keys, 4), and 0 unless the rows are weighted
     sums: np.ndarray  # (keys, D)
@@ -46,7 +46,7 @@ class KeySums:
     moments: dict[int, Moments] = field(default_factory=dict)  # for each slot
     sketches: dict[int, Sketch | None] = field(default_factory=dict)  # for each key, once all of its rows are in
     repeats: dict[int, Repeats | None] = field(default_factory=dict)  # likewise
-    kept: dict[int, Sample] = field(default_factory=dict)  # the rows of those sketches, if the job wants them
+    kept: dict[int, Sample] = field(default_factory=dict)  # each key's sampled rows, if the job wants them
     accumulators: dict[str, Any] = field(default_factory=dict)  # each `Accumulator`, by its name
     statistics: dict[int, dict[str, Any]] = field(default_factory=dict)  # each key's, once all of its rows are in
     row_ids: RowIds = field(default_factory=lambda: RowIds.join([]))
@@ -101,7 +101,7 @@ class KeySums:
         return replace(self, **{name: getattr(self, name)[kept] for name in ("keys", *COUNTERS, *TOTALS)})
 
     def of_slots(self, slots: range) -> Self:
-        """What belongs to these slots. A key's counts and sums go with its sample A, and its rows go with both."""
+        """Keep what belongs to these slots. A key's counts and sums go with slot A, and its sampled rows with both."""
         slots_of_a = 2 * self.keys
         part = self.of_keys((slots.start <= slots_of_a) & (slots_of_a < slots.stop))
         keys = range(slots.start // 2, (slots.stop + 1) // 2)
@@ -132,12 +132,12 @@ class KeySums:
         return [self._record(index, key) for index, key in enumerate(self.keys.tolist())]
 
     def resume(self, decode: Callable[[Any, type], Any]) -> Self:
-        """Make one that came from a checkpoint whole. All of its rows count as resumed."""
+        """Restore the accumulators of a result that came from a checkpoint, and count all its rows as resumed."""
         accumulators = {name: decode(entry, ACCUMULATORS[name]) for name, entry in self.accumulators.items()}
         return replace(self, accumulators=accumulators, resumed=self.used.copy())
 
     def __sizeof__(self) -> int:
-        """Dask goes by this when it places tasks and spills results."""
+        """The size in bytes, which Dask uses when it places tasks and spills results."""
         noise = [moments.noise for moments in self.moments.values() if moments.noise]
         covariances = {id(moments.covariance): moments.covariance for moments in [*self.moments.values(), *noise]}
         arrays = [self.sums, self.swings, *self.samples.values(), *covariances.values()]
@@ -182,7 +182,7 @@ def join_samples(parts: Sequence[Samples]) -> Samples:
 
 
 def merge_accumulators(parts: Sequence[Mapping[str, Accumulator]]) -> dict[str, Accumulator]:
-    """Merge those of each name, in the order of the parts."""
+    """Merge the accumulators of each name, in the order of the parts."""
     by_name = {name: [part[name] for part in parts if name in part] for name in ACCUMULATORS}
     return {name: ACCUMULATORS[name].merge(alike) for name, alike in by_name.items() if alike}
 

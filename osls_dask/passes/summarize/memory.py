@@ -19,9 +19,9 @@ COVARIANCE_MATRICES = 4
 DRIVER_MATRICES = 12
 SOLVER_MATRICES = 24
 KEY_VECTORS = 7  # of D values, in a summary
-# The parts of the memory that may be used.
+# The fractions of the memory that may be used.
 OF_ALL_WORKERS = 0.6  # where Dask starts to spill results to disk
-OF_ONE_WORKER = 0.7  # where it spills by a process's whole memory
+OF_ONE_WORKER = 0.7  # where Dask spills on account of a process's total memory
 OF_DRIVER = 0.8
 
 
@@ -32,17 +32,17 @@ class _Need(NamedTuple):
 
 
 def summary_bytes(width: int, is_weighted: bool = False) -> int:
-    """Weigh one key's two covariances, for `width` features. Weighted rows have two more, for their noise."""
+    """The bytes of one key's two covariances, for `width` features. Weighted rows have two more, for their noise."""
     return (4 if is_weighted else 2) * 8 * packed_size(width)
 
 
 def sketch_bytes(n_inputs: int) -> int:
-    """Weigh the sketch of a large key."""
+    """The bytes of a large key's sketch."""
     return 8 * most_centres(n_inputs) * (n_inputs + 3)
 
 
 def weigh_sketches(key_rows: np.ndarray, n_inputs: int) -> float:
-    """Weigh the sketches of keys with these (keys,) rows. A small key's is lighter than its rows."""
+    """The bytes of the sketches of keys with these (keys,) row counts. No sketch is larger than its rows."""
     return float(np.minimum(4 * n_inputs * key_rows, sketch_bytes(n_inputs)).sum())
 
 
@@ -59,7 +59,7 @@ def check_memory(
 
 
 def check_group_memory(capacity: Capacity, key_rows: np.ndarray, width: int, n_inputs: int, is_weighted: bool) -> None:
-    """The same for compact summaries of keys with these (keys,) rows."""
+    """Do as `check_memory` does, for compact summaries of keys with these (keys,) row counts."""
     roots = (4 if is_weighted else 2) * 4 * root_size(key_rows / 2, width).sum()
     vectors = len(key_rows) * 8 * (KEY_VECTORS * width + 2 * POINTS * n_inputs)
     _check_summaries(capacity, len(key_rows), width, roots + vectors + weigh_sketches(key_rows, n_inputs))
@@ -80,7 +80,7 @@ def check_solver_memory(capacity: Capacity, n_classes: int, width: int, pools: b
 
 
 def _weigh_covariances(n_keys: int, width: int, pools: bool, is_weighted: bool = False) -> int:
-    """Pooled keys have one pair for each task that makes some, which is taken to be no more than MANY_CLASSES."""
+    """The bytes of all the covariances. Pooled keys share one pair per task, assumed to be MANY_CLASSES at most."""
     return min(n_keys, MANY_CLASSES if pools else n_keys) * summary_bytes(width, is_weighted and not pools)
 
 

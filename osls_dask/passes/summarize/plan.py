@@ -1,4 +1,4 @@
-"""How the samples become covariances within the workers' memory, decided from the census before any row is embedded.
+"""How the samples become covariances within the workers' memory, planned from the row counts before the pass.
 
 A key's covariances take 2 MB at D = 512, far more than the few of its rows that one task samples. So sampled rows
 are *routed*: gathered by key, and turned into moments once. A key whose sample is itself too large to gather is
@@ -17,20 +17,20 @@ from osls_dask.maths.summaries.key_summary import MANY_CLASSES
 from osls_dask.passes.summarize.memory import sketch_bytes, summary_bytes
 from osls_dask.passes.summarize.sampled import WEIGHT_LINES
 
-# Of one feature of one row, by its block's kind. The rest evaluate a kernel at landmarks.
+# The cost of one feature of one row, by the block's kind. Other kinds evaluate a kernel at landmarks.
 FEATURE_SECONDS = {"fourier": 1e-10, "linear": 1e-9, "scores": 1e-9, "constant": 0, "network": 1e-8, "forest": 1e-6}
 LANDMARK_SECONDS = 1e-8
-INPUT_SECONDS = 5e-9  # to standardise one and to project it
+INPUT_SECONDS = 5e-9  # to standardise and project one input
 PRODUCT_SECONDS = 5e-11  # of two features of a sampled row, for the covariances
 
 PIECE_BYTES = 256 << 20  # the most sampled rows that a single piece, which cannot be split, may send
-SUMS_BYTES = 32 << 20  # of all the keys of a sweep, any of which a task may meet
-SKETCHED_BYTES = 8 << 20  # of a sample in place, this much is routed all the same, to be sketched
+SUMS_BYTES = 32 << 20  # the limit on the sums of a sweep's keys, since one task may meet them all
+SKETCHED_BYTES = 8 << 20  # of an in-place sample, this much is routed anyway, for the sketch
 SHARDS_EACH = 2  # for each thread, at least
 
 
 def embedding_seconds(feature_map: FeatureMap, rows: float, sampled_rows: float = 0) -> float:
-    """Cost the features of all the rows, and the covariances of those that are sampled."""
+    """Estimate the seconds of one core for the features of all rows, and the covariances of the sampled rows."""
     features = sum(
         block.width * FEATURE_SECONDS.get(block.kind, LANDMARK_SECONDS) for block in feature_map.with_features
     )
@@ -40,11 +40,11 @@ def embedding_seconds(feature_map: FeatureMap, rows: float, sampled_rows: float 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """How each key of a census is sampled, and in which sweep."""
+    """How each key is sampled, and in which sweep."""
 
-    rates: np.ndarray  # (keys,): the chance that a row of the mean weight is sampled, which may pass 1
+    rates: np.ndarray  # (keys,): the probability that a row of mean weight is sampled, before capping at 1
     in_place: np.ndarray  # (keys,): whether the sample becomes moments where it is read, and is not routed
-    sketch_rates: np.ndarray  # (keys,): for a sample in place, the chance that a row is routed to be sketched
+    sketch_rates: np.ndarray  # (keys,): for an in-place sample, the probability that a row is routed for the sketch
     row_bytes: np.ndarray  # (keys,): the routed bytes to expect for each row read
     key_bytes: int  # of one key's moments and sketch
     sweeps: list[np.ndarray]  # the keys of each pass over the rows
@@ -75,7 +75,7 @@ class Plan:
         row_bytes += sketch_rates * bytes_each
         key_bytes += sketch_bytes(feature_map.n_inputs)
 
-        # The part that each key takes of each of a sweep's three limits.
+        # The fraction that each key takes of each of a sweep's three limits.
         n_sums = 1 + is_weighted
         of_sums = np.full(len(totals), 8 * (n_sums * feature_map.width + feature_map.n_inputs) / SUMS_BYTES)
         of_moments = in_place * min(key_bytes / BUNDLE_BYTES, 1)
@@ -84,7 +84,7 @@ class Plan:
         return cls(sampled_rows / totals, in_place, sketch_rates, row_bytes, key_bytes, sweeps)
 
     def shards(self, routed_bytes: np.ndarray, threads: int, whole_keys: bool) -> list[range]:
-        """Cut a sweep's slots into shards, given its (keys,) routed bytes: light ones, and enough for every thread.
+        """Cut a sweep's slots into shards that are small, and enough for every thread. `routed_bytes` is (keys,).
 
         Unless the shards must hold `whole_keys`, a key's two samples may go to two tasks.
         """
@@ -98,12 +98,12 @@ class Plan:
 
     @property
     def fan_in(self) -> int:
-        """Results that hold moments are heavy, so fewer are merged at a time."""
+        """How many results one task merges. Results that hold moments are large, so fewer are merged at a time."""
         return 2 if self.in_place.any() else 8
 
 
 def _fill_sweeps(loads: np.ndarray) -> list[np.ndarray]:
-    """`loads` is (keys, limits). Neighbours stay together, since they often share files."""
+    """Cut the keys into sweeps by (keys, limits) loads. Adjacent keys often share files, so they stay together."""
     starts = []
     used = np.zeros(loads.shape[1])
     for key, load in enumerate(loads):

@@ -16,13 +16,13 @@ from osls_dask.passes.summarize.key_sums import KeySums, merge_counts, merge_sum
 from osls_dask.passes.summarize.plan import Plan
 from osls_dask.store.records import KeyRecord
 
-# A further stage of tasks, such as the solves of groups. The argument has each shard's list of KeyRecords to come,
-# under the census's number of its first key. The result has a task for each shard, which gives an item for each record.
+# A further stage of tasks, such as the solves of groups. The argument has each shard's pending list of KeyRecords,
+# keyed by the number of the shard's first key. The result has a task for each shard, which gives an item per record.
 NextStage = Callable[[dict[int, Pending]], list[Pending]]
 
 
 class _Results(NamedTuple):
-    """Some tasks' KeySums to come, and what the census says that each will hold."""
+    """Some tasks' pending KeySums, and the row counts that each should hold."""
 
     pending: list[Pending]
     counts: sparse.csr_array  # (results, the sweep's keys)
@@ -30,11 +30,11 @@ class _Results(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Routing:
-    """A `Reduce`. Its first result is the sweep's counts. Each other one is a shard's KeySums, or its next stage's."""
+    """A `Reduce` whose results are the sweep's counts, then each shard's KeySums or the next stage's output for it."""
 
     sweep: Sweep
     plan: Plan
-    key_numbers: np.ndarray  # in the census, of the sweep's keys
+    key_numbers: np.ndarray  # the indices of the sweep's keys in `RowCounts.keys`
     piece_counts: sparse.csr_array  # (pieces, the sweep's keys)
     keeps_order: bool  # if not, a key's rows may have moved to another piece since they were counted
     check: Callable[[KeySums], None]  # raises an error if the job should not go on with these counts
@@ -49,7 +49,7 @@ class Routing:
         return [checked_counts, *self._finish(runner, shards, shard_parts)]
 
     def _merge_neighbours(self, runner: Runner, results: _Results) -> _Results:
-        """Merge for as long as the sampled rows stay light, so that few results are left to route."""
+        """Merge adjacent results while their sampled rows stay small, so that few results are left to route."""
         while True:
             loads = results.counts @ self.plan.row_bytes[self.key_numbers] / BUNDLE_BYTES
             runs = bundle(np.maximum(loads, 1 / self.plan.fan_in))
@@ -66,7 +66,7 @@ class Routing:
         return checked
 
     def _route(self, runner: Runner, results: _Results, shards: Sequence[range]) -> list[list[Pending]]:
-        """Take for each shard its part of each of the results that may hold some."""
+        """For each shard, cut its part out of every result that may hold rows of its keys."""
         by_key = results.counts.tocsc()
         functions = []
         inputs: list[list[Pending]] = []

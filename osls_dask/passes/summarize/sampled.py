@@ -1,6 +1,6 @@
 """From a key's sampled rows to their moments and their sketch.
 
-Weighted rows travel with their weights, as WEIGHT_LINES more lines below their (d, n) inputs.
+Weighted rows are sent between tasks as one array: the (d, n) inputs, with WEIGHT_LINES lines of weights below.
 """
 
 from dataclasses import replace
@@ -19,11 +19,11 @@ from osls_dask.maths.summaries.sketch import Sketch
 
 
 class SampledWeights(NamedTuple):
-    """Each is (n,), and in units of the key's mean weight."""
+    """Three (n,) weights of sampled rows, in units of the key's mean weight."""
 
     own: np.ndarray
-    in_moments: np.ndarray  # what a row stands for among those whose moments are taken
-    in_sketch: np.ndarray  # and among those that are routed, which may be fewer
+    in_moments: np.ndarray  # the weight that a row represents in the moments
+    in_sketch: np.ndarray  # the weight that it represents among the routed rows, which may be fewer
 
 
 WEIGHT_LINES = len(SampledWeights._fields)
@@ -37,7 +37,7 @@ class SampledRows(NamedTuple):
 
     @classmethod
     def from_lines(cls, lines: np.ndarray, n_inputs: int) -> Self:
-        """Take apart rows as they travel."""
+        """Split an array that was sent between tasks into inputs and any weights."""
         if len(lines) == n_inputs:
             return cls(lines, None)
         return cls(lines[:n_inputs], SampledWeights(*lines[n_inputs:].astype(float)))
@@ -47,7 +47,7 @@ class SampledRows(NamedTuple):
         return self.weights.own if self.weights else np.ones(self.rows.shape[1])
 
     def as_routed(self) -> Self:
-        """Let them stand for the key by themselves, as if no other rows had been sampled."""
+        """Reweight the routed rows to represent the whole key, as if no other rows had been sampled."""
         return self._replace(weights=self.weights and self.weights._replace(in_moments=self.weights.in_sketch))
 
     def take(self, indices: np.ndarray) -> Self:
@@ -56,7 +56,7 @@ class SampledRows(NamedTuple):
         return type(self)(self.rows.take(indices, axis=1), weights)
 
     def merge_copies(self, draws: Draws) -> Self:
-        """Keep one row for each draw, with the weight of all its copies."""
+        """Keep one row of each set of copies (maths/summaries/repeats.py), with the weight of the whole set."""
         if len(draws.firsts) == len(draws.numbers):
             return self.take(draws.firsts)
         lines = self.weights or [self.own_weights] * WEIGHT_LINES
@@ -64,7 +64,7 @@ class SampledRows(NamedTuple):
         return type(self)(self.rows.take(draws.firsts, axis=1), weights)
 
     def moments(self, backend: Backend, feature_map: FeatureMap, with_noise: bool) -> Moments:
-        """Take their moments; `with_noise`, under the squares of their weights too."""
+        """Take the rows' moments. `with_noise` also takes the moments under the squared weights."""
         rows, weights = self
         if not rows.size:
             return Moments.empty(feature_map.width)
@@ -77,12 +77,12 @@ class SampledRows(NamedTuple):
         )
 
     def sketch(self) -> Sketch | None:
-        """Cluster them, unless they are too few."""
+        """Cluster the rows into a sketch, unless they are too few."""
         with one_blas_thread():
             return Sketch.from_rows(np.ascontiguousarray(self.rows.T), self.weights.in_sketch if self.weights else None)
 
     def sample(self) -> Sample:
-        """Keep them for a job that reads the rows again."""
+        """Return the rows as a `Sample`, for the classifier estimator and for training a scorer."""
         stood_for = self.weights.in_sketch if self.weights else self.own_weights
         return Sample(np.ascontiguousarray(self.rows.T), stood_for / stood_for.sum())
 

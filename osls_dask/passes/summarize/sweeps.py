@@ -1,4 +1,4 @@
-"""Summarize every key of a census: plan the sweeps, and run each as a pass. __init__.py defines the words."""
+"""Summarize every class or group: plan the sweeps, and run each as a pass. __init__.py defines the words."""
 
 import math
 from collections.abc import Sequence
@@ -30,9 +30,9 @@ from osls_dask.passes.summarize.routing import NextStage, Routing
 from osls_dask.store.models import fingerprint_of
 from osls_dask.store.records import pool_records
 
-LIGHT_BYTES = 32 << 20  # of sampled rows for each thread, which are not worth saving by one more sweep
-WORK_A_READING = 10  # the least that a sweep's keys should cost, in readings of all the rows
-KEY_SECONDS = 0.01  # the least that a key's sketch and solve take besides
+LIGHT_BYTES = 32 << 20  # of sampled rows per thread, which are always held rather than make another sweep
+WORK_A_READING = 10  # a sweep's work should cost at least this many times as much as reading all the rows
+KEY_SECONDS = 0.01  # the least time that a key's sketch and solve take
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,8 @@ class SummaryRequest:
     means_only: bool = False  # if so, no rows are sampled
     pools: bool = False  # if so, the keys share their covariances
     kept_rows: int = 0  # the most sampled rows that each key's record is to hold
-    identifies: bool = False  # if so, it samples the rows' identities
-    used_parts: np.ndarray | None = None  # (keys,): if given, only a random sample of this part of each key is used
+    identifies: bool = False  # if so, the pass samples row ids, for `merge`
+    used_parts: np.ndarray | None = None  # (keys,): for early stopping, the fraction of each key's rows to use
 
     def plan(self) -> Plan:
         """Choose the sampling rates and the sweeps."""
@@ -62,7 +62,7 @@ class SummaryRequest:
         return replace(plan, pools=self.pools)
 
     def _held_bytes(self, sampled_rows: float) -> float:
-        """The sampled rows of a sweep: as few as will make it worth reading all the rows again, within the limit."""
+        """The bytes of sampled rows that a sweep holds: just enough to justify rereading the data, within the limit."""
         sizes = self.executor.sizes
         n_values = count_values(self.encoding.columns)
         reading_seconds = sum(piece.reading_seconds(n_values) for piece in self.row_counts.data.pieces)
@@ -75,7 +75,7 @@ class SummaryRequest:
 class Summarized(NamedTuple):
     """What the passes of a request gave."""
 
-    items: list[Any]  # for each key, in the census's order: its record, or what a further stage made of that
+    items: list[Any]  # for each key, in the order of `RowCounts.keys`: its record, or a further stage's result
     warnings: list[notices.Notice]
     row_ids: RowIds
 
@@ -94,7 +94,7 @@ def summarize_then(request: SummaryRequest, next_stage: NextStage) -> Summarized
 
 
 def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> Summarized:
-    """The items are still in their shards, and those in their sweeps."""
+    """Run every sweep. The returned items are nested: a list of shards for each sweep."""
     plan = request.plan()
     shards_by_sweep = []
     counts = []
@@ -102,7 +102,7 @@ def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> Summar
         row_pass, pieces = declare_sweep(request, plan, number, next_stage)
         sweep_counts, *shards = request.executor.run(row_pass, pieces)
         shards_by_sweep.append(shards)
-        counts.append(replace(sweep_counts, keys=key_numbers))  # back to the census's numbers
+        counts.append(replace(sweep_counts, keys=key_numbers))  # back to indices into `RowCounts.keys`
     total = merge_counts(counts)
     total.losses.check(request.row_counts.data.role, request.encoding.columns, request.options.max_missing)
     warnings = list(request.executor.warnings)
@@ -116,7 +116,7 @@ def _run_sweeps(request: SummaryRequest, next_stage: NextStage | None) -> Summar
 def declare_sweep(
     request: SummaryRequest, plan: Plan, number: int, next_stage: NextStage | None
 ) -> tuple[RowPass[KeySums], list[Piece]]:
-    """Make one of the plan's sweeps a pass, and list the pieces that it reads. It numbers its own keys from 0."""
+    """Declare one of the plan's sweeps as a pass, and list the pieces to read. A sweep numbers its keys from 0."""
     row_counts = request.row_counts
     data = row_counts.data
     keys = plan.sweeps[number]

@@ -1,16 +1,16 @@
-"""What a task adds up besides, when its rows have weights."""
+"""The extra sums that a task keeps when its rows have weights."""
 
 import numpy as np
 
 from osls_dask.backends.base import Backend
 from osls_dask.passes.summarize.key_sums import DROPPED, SQUARES, SWING, USED, KeySums
 
-# Of its key's mean, the least that a row counts for. It changes no sum, and keeps float32 off its slow, tiny numbers.
+# The least weight of a row, relative to its key's mean. It changes no sum, and avoids slow subnormal float32 numbers.
 LEAST_FACTOR = 1e-15
 
 
 class Weigher:
-    """A row's *factor* is its weight in units of its key's mean, which float32 can hold whatever the weights are."""
+    """Adds up weights. A row's *factor* is its weight divided by its key's mean weight, which always fits float32."""
 
     def __init__(self, mean_weights: np.ndarray, found: KeySums) -> None:
         self._units = np.append(mean_weights, np.inf)  # the last is for the rows that are left out
@@ -34,7 +34,7 @@ class Weigher:
         return sums * self._units[keys, None]
 
     def add_swings(self, backend: Backend, rows: np.ndarray, slots: np.ndarray, factors: np.ndarray) -> None:
-        """Add the sums of the (d, n) sampled rows of B, and take off those of A."""
+        """Add to the *swings* the sums over sample B minus the sums over sample A, of (d, n) sampled rows."""
         signed = np.where(slots % 2, factors, -factors)
         keys = slots // 2
         order = np.argsort(keys, kind="stable")
