@@ -1,4 +1,4 @@
-"""What the main pass gathers of each class or group, besides its features' moments. Start at accumulator.py."""
+"""Statistics that the main pass gathers per class or group, besides the features' moments. Start at accumulator.py."""
 
 from osls_dask.statistics.accumulator import Accumulator
 from osls_dask.statistics.frequencies import FrequencyCounts

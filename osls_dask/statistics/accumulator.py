@@ -1,7 +1,8 @@
-"""How a statistic is gathered: from batches, merged between tasks, and finished once all of a key's rows are in.
+"""The interface of a statistic: it is gathered from batches, merged between tasks, and finished once per key.
 
-An accumulator and its statistic are dataclasses of numbers, texts and arrays. store/codec.py then writes the first to
-checkpoints, and the second to models and summaries. The main pass, routing and `merge` need no change for a new one.
+A *key* is a class or a group. Accumulators and statistics are dataclasses of numbers, texts and arrays, so that
+store/codec.py can write accumulators to checkpoints, and statistics to models and summaries. A new statistic needs no
+change to the main pass, routing or `merge`.
 """
 
 from abc import ABC, abstractmethod
@@ -20,25 +21,25 @@ class KeyedRows(NamedTuple):
     batch: Batch
     indices: np.ndarray  # (n,): in the batch
     keys: np.ndarray  # (n,): the numbers of their classes or groups
-    weights: np.ndarray  # (n,): what each stands for, in a unit that is the same for all of its key's rows
+    weights: np.ndarray  # (n,): the weight that each row stands for, in a unit that is the same within a key
 
 
 class Statistic(Protocol):
-    """What is kept of one key. Its `__post_init__` should raise ValueError for what only a damaged file could hold."""
+    """The finished result for one key. Its `__post_init__` should raise ValueError for values from a damaged file."""
 
     def mixed(self, other: Self, other_part: float) -> Self:
-        """Combine it with that of other rows, which make up this part of both together."""
+        """Combine with the statistic of other rows, which have the fraction `other_part` of the total weight."""
 
 
 class Accumulator(ABC):
-    """What some rows of any number of keys have given so far."""
+    """The partial result over some rows, for any number of keys."""
 
     statistic: ClassVar[type]  # what `finish` gives
 
     @classmethod
     @abstractmethod
     def from_rows(cls, encoding: Encoding, rows: KeyedRows) -> Self | None:
-        """Take in one batch. Return None if there is nothing to gather of such columns."""
+        """Take in one batch. Return None if the statistic does not apply to the encoding's columns."""
 
     @classmethod
     @abstractmethod
@@ -47,7 +48,7 @@ class Accumulator(ABC):
 
     @abstractmethod
     def of_keys(self, start: int, stop: int) -> Self:
-        """Keep a run of the keys of one that has been merged, to be sent to the task that finishes those."""
+        """Keep keys `start` to `stop` − 1 of a merged accumulator, to send to the task that finishes them."""
 
     @abstractmethod
     def finish(self, encoding: Encoding) -> Mapping[int, Statistic]:

@@ -1,4 +1,4 @@
-"""Count the levels and the nulls of sampled rows. The counts stay exact until they are finished, whatever the tasks."""
+"""Count the levels and the nulls of sampled rows. Counts are exact until `finish`, however tasks divide the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from osls_dask.lake.encoding.encoding import Encoding, Part
 from osls_dask.maths.drift.levels import LEAST_CHANGE, LEAST_UNSEEN, Frequencies, LevelParts
 from osls_dask.statistics.accumulator import Accumulator, KeyedRows
 
-MOST_OUTSIDE = 256  # levels outside a closed vocabulary, or of a long tail, whose parts a key keeps
+MOST_OUTSIDE = 256  # the most levels outside the model's known ones whose frequencies a key keeps
 
 
 @dataclass(frozen=True, eq=False)
 class LevelCounts:
-    """The rows of one category, by key and level. An entry has the text of the first of its rows."""
+    """The counts of one categorical column: an entry for each key and level, with the text of its first row."""
 
     keys: np.ndarray
     hashes: np.ndarray
@@ -41,14 +41,14 @@ class LevelCounts:
         return cls(keys[firsts], hashes[firsts], rows, weights, texts)
 
     def of_keys(self, start: int, stop: int) -> Self:
-        """Copy out the entries of a run of keys. They must have been joined."""
+        """Copy out the entries of keys `start` to `stop` − 1. The entries must be sorted, as `join` leaves them."""
         kept = np.arange(*np.searchsorted(self.keys, [start, stop]))
         return type(self)(
             self.keys[kept], self.hashes[kept], self.rows[kept], self.weights[kept], self.texts.take(kept)
         )
 
     def level_parts(self, levels: Levels, counted: float) -> LevelParts:
-        """Keep what can show a change, once these are all the counts of one key. A rare level leaves no trace."""
+        """Turn one key's counts, of total weight `counted`, into frequencies. Rare unknown levels are dropped."""
         parts = self.weights / counted
         is_known = np.isin(self.hashes, levels.known)
         is_frequent = self.rows >= LEAST_NAMED_ROWS
@@ -67,13 +67,13 @@ class LevelCounts:
 
 @dataclass(frozen=True, eq=False)
 class FrequencyCounts(Accumulator):
-    """The weight of each key's rows, of those that lack each column, and of those that have each level."""
+    """For each key: the total weight, the weight that is missing in each column, and the weight of each level."""
 
     statistic = Frequencies
 
     keys: np.ndarray  # (k,), sorted
-    totals: np.ndarray  # (k, 2 + columns): the weight, the sum of its squares, and the weight that lacks each column
-    levels: dict[int, LevelCounts]  # for the index of each category
+    totals: np.ndarray  # (k, 2 + columns): Σ w, Σ w², and the weight that is missing in each column
+    levels: dict[int, LevelCounts]  # by the index of each categorical column
 
     @classmethod
     def from_rows(cls, encoding: Encoding, rows: KeyedRows) -> Self | None:

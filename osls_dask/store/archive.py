@@ -41,7 +41,7 @@ class Packed(NamedTuple):
 
 
 class _Version(msgspec.Struct):
-    """All that every format, past or to come, is sure to have."""
+    """The one field that the manifest of every format has."""
 
     format: int
 
@@ -133,8 +133,8 @@ def read_archive_bytes(data: bytes, name: str, parse: Callable[[Archive], Value]
 
 
 def is_archive(location: Location) -> bool:
-    """Whether a file begins as ours do. One that cannot be opened is left for its reader to refuse."""
-    if is_packed(location):  # a zipped CSV file begins so too
+    """Whether a file starts like a model or a summary. False if it cannot be opened: its reader reports that."""
+    if is_packed(location):  # a zipped CSV file has the same first bytes
         return False
 
     def begins_so() -> bool:
@@ -175,7 +175,7 @@ def _read(stream: BinaryIO, size: int, name: str, parse: Callable[[Archive], Val
     except InputError:
         raise
     except DAMAGE as error:
-        for cause in (error, error.__context__):  # zipfile words an outage during its first look as damage
+        for cause in (error, error.__context__):  # zipfile reports an outage while opening as BadZipFile
             if is_remote and cause is not None and is_outside_fault(cause):
                 raise cause from None
         raise InputError(
@@ -185,7 +185,7 @@ def _read(stream: BinaryIO, size: int, name: str, parse: Callable[[Archive], Val
 
 
 def _decode_input(_: type, entry: Any) -> Input:
-    """An input is the one part of a manifest whose form msgspec cannot tell from its type."""
+    """Decode an `Input`, the one part of a manifest that msgspec cannot decode from its type."""
     return Input.from_dict(entry)
 
 

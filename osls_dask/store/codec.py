@@ -13,11 +13,11 @@ ARRAY_TYPES = {name: np.dtype(name) for name in ("float64", "float32", "int64")}
 
 
 def encode(value: object, folder: str) -> tuple[Any, dict[str, np.ndarray]]:
-    """Return its entry for a manifest, and its arrays, which are numbered within the folder."""
+    """Return the value's entry for a manifest, and its arrays, which are numbered within the folder."""
     arrays: dict[str, np.ndarray] = {}
 
     def encode_array(array: np.ndarray | pa.Array) -> object:
-        if isinstance(array, pa.Array):  # of bytes, each of which has a letter in Latin-1
+        if isinstance(array, pa.Array):  # of bytes; Latin-1 maps every byte to a character
             return [None if text is None else text.decode("latin-1") for text in array.to_pylist()]
         if isinstance(array, np.generic):
             return array.item()

@@ -15,13 +15,13 @@ def write_file(contents: Contents, path: PathLike) -> None:
 
 
 def read_file(path: PathLike | Location) -> Contents:
-    """A file of either kind. A damaged or newer one raises InputError."""
+    """Read a model or a summary. A damaged file, or one of a newer format, raises InputError."""
     location = path if isinstance(path, Location) else Location.parse(path)
     return read_archive(location, _unpack_either)
 
 
 def read_model(path: PathLike) -> ModelContents:
-    """Read a model's file. A summary's, like a damaged one, raises InputError."""
+    """Read a model file. A summary file or a damaged file raises InputError."""
     contents = read_file(path)
     if isinstance(contents, SummaryContents):
         raise InputError(f"{Location.parse(path)} is a summary, not a model. Give the file that `osls fit` wrote.")
@@ -29,7 +29,7 @@ def read_model(path: PathLike) -> ModelContents:
 
 
 def to_bytes(contents: Contents) -> bytes:
-    """What its file would hold."""
+    """The bytes that `write_file` would write."""
     return archive_bytes(contents.pack())
 
 
@@ -44,7 +44,7 @@ def summary_from_bytes(data: bytes) -> SummaryContents:
 
 
 def has_same_features(one: Contents, other: Contents) -> bool:
-    """Whether their summaries can be added up or compared."""
+    """Whether two models or summaries have the same features, so that they can be merged or compared."""
     return one.fingerprint == other.fingerprint and one.columns == other.columns and one.width == other.width
 
 

@@ -1,4 +1,4 @@
-"""What a file says of where its rows came from: its inputs, their condition, and the rows' identities."""
+"""The schema of a file's JSON manifest, and the helpers that record its inputs, settings and row identities."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
@@ -20,7 +20,7 @@ Positive = Annotated[float, Meta(gt=0)]
 
 
 class LevelPartsEntry(Struct):
-    """The levels of one category in a class or a group. Their hashes and parts are in an array."""
+    """Format 2: the levels of one categorical column in a class or a group. Hashes and frequencies are in an array."""
 
     column: Count  # its index
     kept: Count
@@ -29,14 +29,14 @@ class LevelPartsEntry(Struct):
 
 
 class FrequenciesEntry(Struct):
-    """What was counted of the levels and the kept nulls of a class or a group."""
+    """Format 2: the counts of levels and kept nulls in a class or a group."""
 
     rows: Annotated[float, Meta(gt=0)]
     levels: list[LevelPartsEntry]
 
 
 class WeightEntry(Struct, omit_defaults=True):
-    """What a class or a group of weighted rows has besides."""
+    """The extra totals of a class or a group of weighted rows."""
 
     total: Positive
     effective_rows: Positive
@@ -56,7 +56,7 @@ class KeyEntry(Struct, kw_only=True, omit_defaults=True):
     balance: Annotated[float, Meta(ge=0, le=1)] | None = None
     # These are from format 2 on.
     sketch_centres: Count = 0
-    # Of each sample, if the feature map has prototypes.
+    # The number of non-empty cells in each sample's histogram, if the feature map has prototypes.
     histogram_cells: tuple[Count, Count] | None = field(default=None, name="tally_cells")
     frequencies: FrequenciesEntry | None = None  # in format 2 alone
     weight: WeightEntry | None = None
@@ -109,7 +109,7 @@ class Manifest(Struct, kw_only=True):
 
 
 class FitSettings(Struct):
-    """Those of a model's settings that are read back, and not only shown."""
+    """The settings of a model that the code reads back. The others are only displayed."""
 
     seed: Count
     na_values: list[str] | None = None  # from format 2 on
@@ -139,7 +139,7 @@ class SummaryManifest(Manifest, kw_only=True, omit_defaults=True):
 
 
 def origin_fields(settings: Mapping[str, Any], inputs: Sequence[Input], row_ids: Sequence[RowIds]) -> dict[str, Any]:
-    """Those of a manifest. A condition loses its constants, which may name a person."""
+    """The manifest's `settings`, `inputs` and `row_ids`. Constants in `where` are masked: they may name a person."""
     where = settings.get("where")
     return {
         "settings": {**settings, "where": masked(where)} if where else settings,
@@ -151,12 +151,12 @@ def origin_fields(settings: Mapping[str, Any], inputs: Sequence[Input], row_ids:
 
 
 def row_ids_arrays(row_ids: Sequence[RowIds]) -> dict[str, np.ndarray]:
-    """The passes' samples stand end to end."""
+    """The passes' samples of row identities, concatenated into one named array."""
     return {"row_ids": np.concatenate([sample.codes for sample in row_ids])} if row_ids else {}
 
 
 def read_row_ids(archive: Archive, sizes: Sequence[int]) -> list[RowIds]:
-    """Read the samples of these sizes. Formats 1 and 2 have none."""
+    """Read the passes' samples of row identities, which have these sizes. Formats 1 and 2 have none."""
     if not sizes:
         return []
     codes = archive.array("row_ids", (sum(sizes),))

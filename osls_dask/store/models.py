@@ -1,6 +1,6 @@
-"""What a model holds, and its place in the archive.
+"""The contents of a model, how they are written to an archive and read back, and its fingerprint and identity.
 
-Users keep both, so neither can change.
+Users keep fingerprints and identities, so the way that they are computed must not change.
 """
 
 import hashlib
@@ -42,12 +42,12 @@ from osls_dask.store.records import KeyRecord, read_shared, read_source_sketch, 
 
 
 def encoding_arrays(encoding: Encoding) -> dict[str, np.ndarray]:
-    """Its arrays, by their names in an archive."""
+    """An encoding's arrays, by their names in an archive."""
     return {"scaling/centre": encoding.centre, "scaling/scale": encoding.scale}
 
 
 def encoding_entry(encoding: Encoding) -> EncodingEntry | None:
-    """All else about it, if there is more."""
+    """The rest of an encoding, for the manifest. None if it only centres and scales."""
     if encoding.is_plain:
         return None
     is_normal = not any(isinstance(column, CategoryColumn) and column.verbatim for column in encoding.columns)
@@ -57,7 +57,7 @@ def encoding_entry(encoding: Encoding) -> EncodingEntry | None:
 
 
 def read_encoding(archive: Archive, layout: Layout, entry: EncodingEntry | None) -> Encoding:
-    """Read what those two gave. Raises ValueError for whatever does not hold together."""
+    """Read what `encoding_arrays` and `encoding_entry` gave. Raises ValueError if they are inconsistent."""
     entry = entry or EncodingEntry({}, {}, ())
     centre = archive.array("scaling/centre", (layout.n_inputs,))
     scale = archive.array("scaling/scale", (layout.n_inputs,))
@@ -78,7 +78,7 @@ def _as_verbatim(column: Column, entry: EncodingEntry) -> Column:
 
 
 def fingerprint_of(encoding: Encoding, feature_map: FeatureMap) -> str:
-    """Equal for two pairs only if they give a row the same features."""
+    """A hash of an encoding and a feature map. Equal fingerprints mean that every row gets the same features."""
     named_arrays = [("centre", encoding.centre), ("scale", encoding.scale)]
     for block in feature_map.blocks:
         named_arrays.extend(block.arrays().items())
@@ -94,8 +94,8 @@ def fingerprint_of(encoding: Encoding, feature_map: FeatureMap) -> str:
 def identity_of(fingerprint: str, labels: Sequence[Label], summaries: Sequence[KeySummary]) -> str:
     """A short name for a model. Its second part tells apart models that share a feature map, as merged ones do.
 
-    Each class's mean counts by its extent in one fixed direction. That is rounded, since its last digits depend on the
-    order in which the workers' sums were added.
+    That part hashes each class's label, count, and mean projected on one fixed direction. The projection is rounded,
+    since its last digits depend on the order in which the workers' sums were added.
     """
     direction = np.cos(np.arange(len(summaries[0].mean)))
     figures = [f"{summary.count:.8g} {summary.mean @ direction:z.4f}" for summary in summaries]
@@ -104,7 +104,7 @@ def identity_of(fingerprint: str, labels: Sequence[Label], summaries: Sequence[K
 
 
 def _beyond_scaling(part: Part) -> tuple[object, ...]:
-    """A category's name is among them, since its levels' hashes follow from it."""
+    """What a fingerprint takes from a column besides its scaling. A category's name counts: it seeds level hashes."""
     asinh = part.asinh and (part.asinh.origin, part.asinh.knee)
     levels = part.levels and (part.column.name, part.levels.listed, part.levels.vocabulary)
     return part.column.keeps_missing, part.flag, asinh, levels
@@ -112,12 +112,12 @@ def _beyond_scaling(part: Part) -> tuple[object, ...]:
 
 @dataclass(frozen=True, eq=False)
 class ModelContents:
-    """All that a `Model` is."""
+    """All the data behind a `Model`."""
 
     label: str
     encoding: Encoding
     feature_map: FeatureMap
-    class_std: np.ndarray  # (d,): the standardised columns' deviation within a class
+    class_std: np.ndarray  # (d,): the within-class standard deviations of the standardised inputs
     classes: dict[Label, KeyRecord]  # in order; each can be solved
     sketch: SourceSketch | None  # format 1 has none
     held_out_unknown: tuple[float, ...]  # the kernel estimator's unknown share in some of the source's own batches
@@ -125,7 +125,7 @@ class ModelContents:
     warnings: list[Notice]
     settings: dict[str, Any]  # the options of the fit
     inputs: list[Input]
-    row_ids: list[RowIds]  # of each pass that went into it, from format 3 on
+    row_ids: list[RowIds]  # a sample for each pass that went into the model, from format 3 on
     format: int = FORMAT  # of the file that it was read from
 
     @property
@@ -162,7 +162,7 @@ class ModelContents:
 
     @cached_property
     def classifier(self) -> ClassifierEstimator:
-        """What it learns is kept from one estimate to the next."""
+        """The classifier estimator. It is cached, so that it is trained once for all estimates."""
         return ClassifierEstimator(self.sketch, self.summaries, self.class_std > 0)
 
     @property
@@ -170,7 +170,7 @@ class ModelContents:
         return self.feature_map.width
 
     def pack(self) -> Packed:
-        """Pack it for a file."""
+        """Collect the model's manifest and arrays for writing."""
         arrays = encoding_arrays(self.encoding) | {"spread": self.class_std} | row_ids_arrays(self.row_ids)
         for index, block in enumerate(self.feature_map.blocks):
             arrays |= {f"blocks/{index}/{name}": array for name, array in block.arrays().items()}
@@ -200,7 +200,7 @@ class ModelContents:
 
     @classmethod
     def unpack(cls, archive: Archive) -> Self:
-        """Read it from a file. Raises ValueError for whatever does not hold together."""
+        """Read a model from an archive. Raises ValueError if its parts are inconsistent."""
         manifest = archive.manifest(ModelManifest)
         msgspec.convert(manifest.settings, FitSettings)
         columns = tuple(column_of(entry) for entry in manifest.columns)

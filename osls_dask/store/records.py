@@ -1,4 +1,4 @@
-"""What a model keeps of each class and a summary of each group, and its place in the archive."""
+"""The record of one key (a model's class or a summary's group), and how it is written to an archive and read back."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ Shared = list[tuple[np.ndarray | Root, np.ndarray]]  # each sample's covariance 
 
 
 def covariance_arrays(stored: np.ndarray | Root, folder: str) -> dict[str, np.ndarray]:
-    """Name its arrays."""
+    """The arrays of a packed covariance or a `Root`, by their names in an archive."""
     if isinstance(stored, Root):
         return {f"{folder}/pivots": stored.pivots, f"{folder}/{ROOT}": stored.values}
     return {f"{folder}/covariance": stored}
@@ -109,11 +109,11 @@ class KeyRecord:
     set_aside: int  # rows that shaped the feature map, and are not in the summary
     on_gpu: int
     resumed: int = 0  # rows whose sums came from a checkpoint; a file does not keep this
-    passed_over: int = 0  # rows that a tolerance spared, which no file has
-    statistics: Mapping[str, Any] = field(default_factory=dict)  # each `Statistic` that it has, by its name
+    passed_over: int = 0  # rows that early stopping left unread; a file does not keep this
+    statistics: Mapping[str, Any] = field(default_factory=dict)  # each `Statistic` of the key, by its name
     dropped_weight: float = 0.0  # of the dropped rows, if rows are weighted
     counts: Counts | None = None  # what the classifier of a summary's model found in the sampled rows
-    sample: Sample | None = None  # only if its pass was asked to keep them; neither a file nor a merge does
+    sample: Sample | None = None  # the sampled rows, if the pass was asked to keep them; files and merges drop them
 
     @property
     def rows(self) -> int:
@@ -164,11 +164,11 @@ class KeyRecord:
         return self.summary.__sizeof__() + self.frequencies.__sizeof__() + sample_bytes
 
     def compact(self) -> Self:
-        """Keep its covariances as their roots."""
+        """Store the covariances as `Root` factors."""
         return replace(self, summary=self.summary and self.summary.compact())
 
     def entry_fields(self, folder: str) -> dict[str, Any]:
-        """The fields of its `KeyEntry`, if its arrays are in this folder."""
+        """The fields of the record's `KeyEntry`, given the folder of its arrays."""
         fields: dict[str, Any] = {
             "rows": self.rows,
             "rows_dropped": self.dropped,
@@ -194,7 +194,7 @@ class KeyRecord:
         return fields
 
     def arrays(self, folder: str, is_pooled: bool = False) -> dict[str, np.ndarray]:
-        """Its arrays, by their names in an archive. Those that pooled records share have the same names in each."""
+        """The record's arrays, by their names in an archive. Shared arrays have the same names in every record."""
         if self.summary is None:
             return {}
         arrays = {f"{folder}/total": self.summary.total, f"{folder}/held_out": self.summary.held_out}
@@ -242,13 +242,13 @@ class KeyRecord:
 
 
 def pool_records(records: Sequence[KeyRecord]) -> list[KeyRecord]:
-    """Make all of their summaries share their covariances."""
+    """Make the records' summaries share their covariances."""
     summaries = iter(pooled([record.summary for record in records if record.summary]))
     return [replace(record, summary=next(summaries)) if record.summary else record for record in records]
 
 
 def read_shared(archive: Archive, n_inputs: int, width: int) -> Shared:
-    """Read what pooled records share."""
+    """Read the covariance and profile that pooled records share, for samples A and B."""
     return [_read_covariance_and_profile(archive, f"{POOLED}/{name}", n_inputs, width) for name in SAMPLE_NAMES]
 
 
@@ -303,7 +303,7 @@ def _read_summary(
         if count and not (entry.balance, 1 - entry.balance)[half]:
             raise ValueError(f"a sample of {folder} stands for no rows")
         mean = archive.array(f"{folder}/{name}/mean", (width,))
-        class_std = (
+        covariance_and_profile = (
             shared[half]
             if shared
             else _read_covariance_and_profile(archive, f"{folder}/{name}", n_inputs if count else 0, width)
@@ -311,7 +311,7 @@ def _read_summary(
         histogram = _read_histogram(
             archive, f"{folder}/{name}", entry.histogram_cells[half] if entry.histogram_cells else 0
         )
-        samples.append(Moments(count, mean, *class_std, histogram))
+        samples.append(Moments(count, mean, *covariance_and_profile, histogram))
     total = archive.array(f"{folder}/total", (width,))
     held_out = archive.array(f"{folder}/held_out", (2, width))
     sketch = read_sketch(archive, f"{folder}/sketch", entry.sketch_centres, n_inputs) if entry.sketch_centres else None

@@ -1,4 +1,4 @@
-"""What a summary of a target holds, and its place in the archive."""
+"""The contents of a target's summary, and how they are written to an archive and read back."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -17,7 +17,7 @@ from osls_dask.store.records import ROOT, KeyRecord
 
 @dataclass(frozen=True, eq=False)
 class SummaryContents:
-    """All that a `Summary` is."""
+    """All the data behind a `Summary`."""
 
     columns: tuple[Column, ...]
     fingerprint: str  # of the model that made it
@@ -27,7 +27,7 @@ class SummaryContents:
     warnings: list[Notice]
     settings: dict[str, Any]  # the options of the pass
     inputs: list[Input]
-    row_ids: list[RowIds]  # of each pass that went into it, from format 3 on
+    row_ids: list[RowIds]  # a sample for each pass that went into the summary, from format 3 on
     counted_by: str | None  # the identity of the model whose classifier made the groups' counts, if they have any
     format: int = FORMAT  # of the file that it was read from
 
@@ -40,16 +40,16 @@ class SummaryContents:
         return sum(record.rows for record in self.records)
 
     def for_model(self, identity: str | None) -> Self:
-        """Drop the counts, unless this model made them. Another's classifier then reads the sketches."""
+        """Drop the classifier's counts unless the model with this identity made them. The sketches are then used."""
         if identity == self.counted_by:
             return self
         groups = {group: replace(record, counts=None) for group, record in self.groups.items()}
         return replace(self, groups=groups, counted_by=None)
 
     def pack(self) -> Packed:
-        """Pack it for a file."""
+        """Collect the summary's manifest and arrays for writing."""
         arrays = row_ids_arrays(self.row_ids)
-        is_compact = bool(self.by) and self.format > 1  # a root would round the whole covariances of format 1
+        is_compact = bool(self.by) and self.format > 1  # a float32 `Root` would round format 1's full covariances
         for index, record in enumerate(self.records):
             arrays |= (record.compact() if is_compact else record).arrays(f"groups/{index}")
         manifest = SummaryManifest(
@@ -69,7 +69,7 @@ class SummaryContents:
 
     @classmethod
     def unpack(cls, archive: Archive) -> Self:
-        """Read it from a file. Raises ValueError for whatever does not hold together."""
+        """Read a summary from an archive. Raises ValueError if its parts are inconsistent."""
         manifest = archive.manifest(SummaryManifest)
         if not _are_distinct([entry.group for entry in manifest.groups], manifest.by):
             raise ValueError("its groups are not distinct and of one type")
@@ -96,9 +96,9 @@ class SummaryContents:
 
 
 def _are_distinct(groups: list[Group], by: tuple[str, ...]) -> bool:
-    """Format 1 sorts times as text, and may hold one instant twice. Every use of the groups puts them in order."""
+    """Whether the groups are distinct and can be sorted. Their order is not checked: format 1 sorts times as text."""
     try:
         sorted_groups(groups, by)
-    except (InputError, ValueError):  # the first would blame the user's data for what is damage to the file
+    except (InputError, ValueError):  # an InputError would blame the user's data for a damaged file
         return False
     return len(set(by)) == len(by) and len(set(groups)) == len(groups)

@@ -1,1 +1,1 @@
-"""The feature map φ: its blocks, and how they are chosen from the pilot."""
+"""The feature map φ: its blocks, and how they are chosen from the pilot sample. Start at feature_map.py."""

@@ -1,4 +1,4 @@
-"""What every block of a feature map has, and the plainest blocks. A block is nothing but named arrays."""
+"""The base class of a feature map's blocks, and the simplest blocks. A block's only state is named arrays."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
@@ -8,26 +8,26 @@ from typing import ClassVar
 import numpy as np
 
 CLIP = 1e6  # standardised values stop here, so that no finite input overflows a float32 phase
-LIGHT_RIDGE = 1 / 512  # for a few features that are each worth keeping
+LIGHT_RIDGE = 1 / 512  # the ridge unit of a block with few features, each of which is informative
 
 
 class Role(Enum):
-    """What a block is for. Code finds a block by this, and never by its place in the map."""
+    """What a block is for. Code looks a block up by its role, never by its position in the map."""
 
     KERNEL = auto()  # sees any difference between distributions, and so can see unknown rows
     CLASSIFIER = auto()  # the probabilities of a classifier that the fit trained
     SCORES = auto()  # the probabilities of the user's own classifier
-    PROTOTYPES = auto()  # has no features: it tallies the sampled rows by how near they lie to the source
+    PROTOTYPES = auto()  # has no features: gives a histogram of the sampled rows' distances to the source
     CONSTANT = auto()  # says that the shares sum to 1
 
 
 class NoFeatures(ValueError):
-    """The pilot's rows cannot give the feature map that was asked for. Each subclass is one cause."""
+    """The requested feature map cannot be built from the pilot sample. Each subclass is one cause."""
 
 
 @dataclass(frozen=True, eq=False)
 class Block(ABC):
-    """Some features of a row."""
+    """A group of features that are computed together from a standardised row."""
 
     kind: ClassVar[str]  # its name in a model file
     role: ClassVar[Role]
@@ -39,14 +39,14 @@ class Block(ABC):
 
     @abstractmethod
     def fits(self, n_inputs: int) -> bool:
-        """Whether it can be run on rows of that many numbers. It may read only the leading ones.
+        """Whether the block can be run on rows of `n_inputs` values, of which it may read only the leading ones.
 
-        The back ends' compiled code checks no bounds, and a block may come from a file. So this must vouch for every
+        The back ends' compiled code checks no bounds, and a block may come from a file. So this method must check every
         shape and index.
         """
 
     def ridge_unit(self, mean_square: float) -> float:
-        """What the ridge on these features is a part of, given their mean square."""
+        """The scale that the ridge on these features is multiplied by, given their mean square."""
         return mean_square
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -61,7 +61,7 @@ class LinearBlock(Block):
     kind: ClassVar[str] = "linear"
     role: ClassVar[Role] = Role.KERNEL
 
-    span: np.ndarray  # the first input, and the end
+    span: np.ndarray  # the start and stop of the slice of inputs
 
     @property
     def inputs(self) -> slice:

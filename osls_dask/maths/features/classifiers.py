@@ -1,6 +1,6 @@
 """The classifiers whose probabilities are features: a small network and a forest. scikit-learn trains them.
 
-A row's fold follows from its values, not from its place in the data. So no row, nor any copy of it, ever meets a
+A row's fold follows from its values, not from its place in the data. So no row, nor any copy of it, is scored by a
 classifier that was trained on it, and the source and the target go through exactly the same function.
 """
 
@@ -16,16 +16,16 @@ from threadpoolctl import threadpool_limits
 
 from osls_dask.maths.features.block import CLIP, LIGHT_RIDGE, Block, Role
 
-_turn = threading.Lock()
+_filter_lock = threading.Lock()
 
 FOLDS = 4
-INPUT_CLIP = 10.0  # deviations; a wild value must not set the slices, or swamp a network
-# Slices to a deviation of the tightest class, so that every class lies in every fold. Much thinner ones would part
-# near copies of a row, which a forest would then recognise.
+INPUT_CLIP = 10.0  # standard deviations; an extreme value must not set the fold slices, or swamp a network
+# Fold slices per standard deviation of the tightest class, so that every class has rows in every fold. Much thinner
+# slices would put near copies of a row in different folds, and a forest would then recognise them.
 SLICES = 3
-MOST_SLICES = 256  # to a deviation of all rows
+MOST_SLICES = 256  # per standard deviation of all rows
 
-# The CUDA kernel keeps this many of each in registers.
+# The CUDA kernel keeps this many hidden units and classes in registers.
 HIDDEN_UNITS = 32
 NETWORK_CLASSES = 64
 NETWORK_ROWS = 12_000
@@ -33,7 +33,7 @@ ABSENT = -30.0  # the logit of a class that a fold's training rows lack
 
 FOREST_ROWS = 24_000
 TREES = 48  # in a fold
-MOST_TREES = 255  # that a fold of a file may have, since votes are counted in bytes
+MOST_TREES = 255  # per fold in a model file, since votes are counted in bytes
 LEAVES = 1024
 KNOTS = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95)
 MOST_FEATURES = 512  # with many classes, there are fewer knots
@@ -44,16 +44,16 @@ COMPACT_TYPES = {"roots": "u4", "columns": "u2", "thresholds": "f4", "lefts": "u
 def ignoring_warnings(message: str = "") -> Iterator[None]:
     """Ignore the warnings that begin with `message`.
 
-    Python's filters belong to the whole process. Threads take turns, or one could put back another's filter for good.
+    Warning filters are global to the process. Without the lock, one thread could restore another's filter for good.
     """
-    with _turn, warnings.catch_warnings():
+    with _filter_lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message)
         yield
 
 
 @dataclass(frozen=True, eq=False)
 class ClassifierBlock(Block):
-    """A row z is in the fold ⌊router · z⌋ mod 4: slices of the space, dealt out in turn.
+    """A cross-fitted block. Row z is in fold ⌊router · z⌋ mod 4, so parallel slices go to the folds in turn.
 
     Unlike a hash, slices keep most near copies of a row in its fold.
     """
@@ -79,7 +79,7 @@ def split_into_folds(
 ) -> tuple[np.ndarray, list[TrainingSet]]:
     """The (d,) router, and each fold's training set, from up to `most_rows` of the (n, d) standardised rows.
 
-    Given the rows' (n,) `kinds`, which are finer than their classes, each of those lies in every fold.
+    `kinds` are optional (n,) cluster numbers, finer than the classes. Each such cluster then has rows in every fold.
     """
     router = _choose_router(rows, classes if kinds is None else kinds, rng)
     kept = _take_evenly(classes, most_rows, rng)
@@ -113,7 +113,7 @@ def _take_evenly(classes: np.ndarray, most: int, rng: np.random.Generator) -> np
 
 @dataclass(frozen=True, eq=False)
 class NetworkBlock(ClassifierBlock):
-    """Softmax probabilities, after a layer of rectified units or, for logistic regression, after none."""
+    """The softmax probabilities of a network with one ReLU layer, or with none (logistic regression)."""
 
     kind: ClassVar[str] = "network"
 
@@ -141,11 +141,11 @@ class NetworkBlock(ClassifierBlock):
 
 
 def train_network(rows: np.ndarray, classes: np.ndarray, units: int, rng: np.random.Generator) -> NetworkBlock:
-    """Train one for each fold, on (n, d) standardised rows and (n,) classes. With no units, it is a logistic one."""
+    """Train a network per fold on (n, d) standardised rows and (n,) classes. `units=0` is logistic regression."""
     n_classes = int(classes.max()) + 1
     router, training_sets = split_into_folds(rows, classes, NETWORK_ROWS, rng)
     # With more threads, sums would round differently from one machine to the next.
-    with ignoring_warnings(), threadpool_limits(1):  # it is stopped early on purpose
+    with ignoring_warnings(), threadpool_limits(1):  # training stops before convergence on purpose
         layers = [_train_layers(training_set, n_classes, units) for training_set in training_sets]
     hidden, output = zip(*layers, strict=True)
     return NetworkBlock(router, np.stack(hidden), np.stack(output))
@@ -172,16 +172,17 @@ def _train_layers(training_set: TrainingSet, n_classes: int, units: int) -> tupl
     else:
         logistic = LogisticRegression(C=10, max_iter=200).fit(rows, classes)
         logits = np.column_stack([logistic.coef_, logistic.intercept_])
-    # Of two classes, scikit-learn gives only the second a logit, against the first.
+    # With two classes, scikit-learn gives one logit: that of the second class against the first.
     output[present[-len(logits) :]] = logits
     return hidden, output
 
 
 @dataclass(frozen=True, eq=False)
 class ForestBlock(ClassifierBlock):
-    """Ramps (p − t)₊ / (1 − t) of each class's part p of the trees' votes, knot by knot; the first knot t is 0.
+    """The hinge features (p − t)₊ / (1 − t), for each knot t and each class's fraction p of the trees' votes.
 
-    With them a weighting can count only the rows on which the trees agree, and unknown rows are seldom among those.
+    The first knot is 0. Higher knots let a weighting count only rows on which the trees agree, which are seldom
+    unknown.
     """
 
     kind: ClassVar[str] = "forest"
@@ -196,7 +197,7 @@ class ForestBlock(ClassifierBlock):
     votes: np.ndarray
 
     def __post_init__(self) -> None:
-        """Files hold float64, but the forest travels with every task."""
+        """Shrink the float64 arrays of a file to compact types, since the forest is sent with every task."""
         for name, compact_type in COMPACT_TYPES.items():
             with np.errstate(invalid="ignore", over="ignore"):
                 object.__setattr__(self, name, getattr(self, name).astype(compact_type))
@@ -222,7 +223,7 @@ class ForestBlock(ClassifierBlock):
         )
 
     def _stays_in_bounds(self) -> bool:
-        """Every walk must end at a leaf, and read only columns and classes that exist."""
+        """Whether every path from a root ends at a leaf, and reads only columns and classes that exist."""
         nodes = np.arange(self.lefts.size)
         is_leaf = (self.lefts == nodes) & (self.thresholds > CLIP)
         leads_onward = (nodes < self.lefts) & (self.lefts + 1.0 < len(nodes))

@@ -1,4 +1,4 @@
-"""Choose the feature map from the pilot."""
+"""Choose the feature map from the pilot sample."""
 
 from typing import NamedTuple
 
@@ -14,16 +14,17 @@ from osls_dask.maths.features.prototypes import PrototypeBlock
 from osls_dask.maths.summaries.key_summary import MANY_CLASSES
 from osls_dask.options import FitOptions, KernelOptions
 
-DISTINCT_ROWS_EACH = 10  # for each class, if a classifier is to stand alone
-HEAP = 0.5  # of the rows on one value of a column. Levels, flags and sparse counts have such heaps; measures have none
+DISTINCT_ROWS_EACH = 10  # needed per class, if a classifier is used without a kernel
+HEAP = 0.5  # a column with this fraction of its rows at one value is taken for a level, a flag or a sparse count
 
 
 def within_class_std(rows: np.ndarray, classes: np.ndarray, is_measure: np.ndarray | bool = True) -> np.ndarray:
-    """Each column's deviation within a class, (d,), from (n, d) standardised rows and their (n,) classes.
+    """The (d,) within-class standard deviations, from (n, d) standardised rows and their (n,) classes.
 
-    It is 0 for the inputs that the (d,) mask does not call measures, and so no drift moves a level or a null.
+    They are 0 where the (d,) mask `is_measure` is false, so that no drift moves an input that encodes a level or a
+    null.
     """
-    rows = np.clip(rows, -10, 10)  # one wild value must not set it
+    rows = np.clip(rows, -10, 10)  # one extreme value must not set the deviation
     variances = [rows[classes == index].var(axis=0) for index in np.unique(classes)]
     return np.asarray(np.sqrt(np.mean(variances, axis=0)) * is_measure)
 
@@ -33,11 +34,11 @@ class ConstantColumns(NoFeatures):
 
 
 class TooFewDistinctRows(NoFeatures):
-    """A classifier is to stand alone, but it is never asked about the few values that it was trained on."""
+    """A classifier without a kernel needs more distinct rows: cross-fitting never scores a value it was trained on."""
 
 
 class TrainingRows(NamedTuple):
-    """The pilot as the design sees it, with about as many rows of each class."""
+    """The pilot sample that the feature map is chosen from, with about equally many rows of each class."""
 
     rows: np.ndarray  # (n, d): the standardised features, without any scores
     classes: np.ndarray  # (n,): from 0 to c − 1
@@ -48,7 +49,7 @@ class TrainingRows(NamedTuple):
 def design_feature_map(
     training: TrainingRows, options: FitOptions, n_scores: int = 0, open_set_only: bool = False
 ) -> FeatureMap:
-    """A kernel's block, a classifier's and the scores', as far as the options ask for each.
+    """Build the kernel, classifier, scores and prototype blocks, as far as the options and the rows call for each.
 
     The map reads the d features and then `n_scores` scores. If it will serve the open set only, nothing is trained that
     `FeatureMap.for_open_set` would drop. Raises NoFeatures if the rows cannot give such a map.
@@ -71,7 +72,7 @@ def design_feature_map(
 
 
 def may_have_prototypes(options: FitOptions) -> bool:
-    """Whether the fit may add them. It adds nothing to a kernel or a bandwidth of the user's."""
+    """Whether the fit may add prototypes. It adds none if the user chose the kernel or the bandwidth."""
     return _is_default_kernel(options)
 
 
@@ -84,7 +85,7 @@ def sets_rows_aside(n_columns: int, options: FitOptions) -> bool:
 
 
 def least_width(n_columns: int, options: FitOptions) -> int:
-    """The number of the kernel's features, which is known before the pilot is drawn."""
+    """The number of the kernel's features, which is known before the pilot sample is drawn."""
     return {"linear": n_columns, "none": 1}.get(options.kernel, options.n_features)
 
 
@@ -93,7 +94,7 @@ def plain_kernel(
 ) -> Block:
     """The features of exactly the named kernel, from (n, d) standardised rows.
 
-    A block that will never be stored `may_hold_rows` as its landmarks.
+    With `may_hold_rows`, the rows themselves may be the landmarks. Such a block must never be stored.
     """
     n_columns = rows.shape[1]
     if options.kernel == "linear":
@@ -113,13 +114,13 @@ def _is_default_kernel(options: KernelOptions) -> bool:
 
 
 def _needs_prototypes(training: TrainingRows) -> bool:
-    """Whether the rows are wide, of many classes, or made of levels and counts. Features alone read all else well."""
+    """Whether the rows have many columns, many classes, or levels and counts. Otherwise features alone do well."""
     rows = training.rows
     if rows.shape[1] > fourier.WIDE_COLUMNS or training.classes.max() >= MANY_CLASSES:
         return True
-    heaps = (rows == np.median(rows, axis=0)).mean(axis=0)
+    at_median = (rows == np.median(rows, axis=0)).mean(axis=0)
     is_level = training.is_measure is not None and not training.is_measure.all()
-    return is_level or bool(((heaps >= HEAP) & (heaps < 1)).any())
+    return is_level or bool(((at_median >= HEAP) & (at_median < 1)).any())
 
 
 def _kernel_block(training: TrainingRows, options: FitOptions, rng: np.random.Generator) -> Block:
@@ -138,7 +139,7 @@ def _kernel_block(training: TrainingRows, options: FitOptions, rng: np.random.Ge
 
 
 def _choose_classifier(options: FitOptions, n_classes: int, open_set_only: bool) -> str:
-    """One of none, linear, network and forest. `auto` adds nothing to a kernel, bandwidth or scores of the user's."""
+    """One of none, linear, network and forest. `auto` adds none to the user's own kernel, bandwidth or scores."""
     if options.classifier != "auto":
         return options.classifier
     if options.score_columns:

@@ -1,4 +1,4 @@
-"""The feature map φ: a list of blocks, whose features stand side by side."""
+"""The feature map φ: a list of blocks, whose features are concatenated."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class FeatureMap:
 
     @property
     def width(self) -> int:
-        """D."""
+        """The number of features, D."""
         return sum(block.width for block in self.blocks)
 
     @property
@@ -57,7 +57,7 @@ class FeatureMap:
         return next((block for block in self.blocks if isinstance(block, PrototypeBlock)), None)
 
     def places(self) -> list[tuple[Block, slice]]:
-        """Each block that has features, with where they stand among the D."""
+        """Each block that has features, with its slice of the D features."""
         places = []
         start = 0
         for block in self.with_features:
@@ -73,7 +73,7 @@ class FeatureMap:
     def for_open_set(self) -> Self:
         """Drop the network that classifier='auto' puts beside a kernel.
 
-        That gains next to nothing in the open set, and would pull the published weightings' shares towards a sum of 1.
+        The network hardly helps in the open set, and would pull the published weightings' shares towards a sum of 1.
         """
         classifier = self.find(Role.CLASSIFIER)
         if self.find(Role.KERNEL) and isinstance(classifier, NetworkBlock) and classifier.units:

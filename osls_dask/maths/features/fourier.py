@@ -11,18 +11,18 @@ from osls_dask.maths.features.block import Block, Role
 TILE_BASES = 8  # u_1..u_4, then v_1..v_4
 TILE_FEATURES = 64  # a cosine and a sine for each of the 32 frequencies u_a ± v_b
 
-BANDWIDTH = 0.5  # the middle of the mixture, as a part of the median distance between rows
+BANDWIDTH = 0.5  # the central bandwidth of the mixture, as a fraction of the median distance between rows
 SPREAD = 3.0  # each base frequency is scaled by SPREAD^U(−1, 1); the weighting then picks among the scales
-DENSE_PART = 0.25  # of the tiles; the frequencies of the others look at two columns each
-EVEN_PART = 0.25  # of the columns' weight is shared equally: an unknown class may differ where the known do not
+DENSE_PART = 0.25  # the fraction of tiles that read all columns; other tiles' base frequencies read two columns each
+EVEN_PART = 0.25  # of the columns' weight is shared equally: an unknown class may differ in any column
 # Rows with more columns than there are base frequencies lose most of what sets the classes apart to any random
 # projection. So some of their frequencies lie along the differences of the classes' means.
 WIDE_COLUMNS = 64
-LEARNED_PART = 0.375  # of the tiles
-LEVEL_PART = 0.25  # of the tiles read levels and nulls alone, if there are any
+LEARNED_PART = 0.375  # the fraction of tiles that follow those differences
+LEVEL_PART = 0.25  # the fraction of tiles that read only the inputs of levels and nulls, if there are any
 LEVEL_RATE = 3.5  # radians per standardised unit: the phases of two levels then have little in common
-DENSE_LEVELS = 4  # the inputs of levels that a dense base reads, on average
-BINS = 16  # of a column, to measure what it says about the class
+DENSE_LEVELS = 4  # the mean number of level inputs that a dense base frequency reads
+BINS = 16  # per column, to measure its mutual information with the class
 PAIRS = 4000  # of rows, to measure their median distance
 
 
@@ -67,7 +67,7 @@ def default_bases(
     """A mixture of bandwidths, and some learned directions if there are rows to learn them from.
 
     Directions are learned only from the rows that `set_aside` marks, which must then stay out of the summaries: along
-    a direction that they shaped, they lie further apart than new rows would.
+    a direction that was fitted to those rows, their classes lie further apart than those of new rows would.
     """
     bases = _mixture_bases(rows, classes, tiles, rng)
     if len(np.unique(classes[set_aside])) > 1:
@@ -79,10 +79,10 @@ def default_bases(
 def with_level_bases(
     bases: np.ndarray, rows: np.ndarray, classes: np.ndarray, is_measure: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Give the last sparse tiles to the inputs that the (d,) mask does not call measures.
+    """Give the last sparse tiles to the inputs of levels and nulls, for which the (d,) mask `is_measure` is false.
 
-    Each base reads two of those, so that u ± v reads pairings of levels. Whether a level is near another means nothing,
-    so they have one high rate. A dense base keeps only a few of those inputs, since each costs time for every row.
+    Each base frequency reads two such inputs, so that u ± v sees pairs of levels. Distances between levels mean
+    nothing, so all have one high rate. A dense base keeps only a few level inputs, since each costs time for every row.
     """
     tiles = len(bases)
     if is_measure.all() or tiles == 1:
@@ -99,7 +99,7 @@ def with_level_bases(
 
 
 def kernel_bases(kernel: str, bandwidth: float, tiles: int, n_columns: int, rng: np.random.Generator) -> np.ndarray:
-    """Base frequencies such that each u ± v has the kernel's exact law, for the bandwidth ℓ."""
+    """Base frequencies such that each u ± v follows the kernel's exact spectral distribution, for the bandwidth ℓ."""
     shape = (tiles, TILE_BASES, n_columns)
     if kernel == "laplacian":  # each coordinate is Cauchy(1/ℓ), and Cauchy scales add
         return rng.standard_cauchy(shape) / (2 * bandwidth)
@@ -112,7 +112,7 @@ def kernel_bases(kernel: str, bandwidth: float, tiles: int, n_columns: int, rng:
 
 
 def spread_bases(kernel: str, rows: np.ndarray, tiles: int, rng: np.random.Generator) -> np.ndarray:
-    """A mixture of that kernel's bandwidths."""
+    """Base frequencies of the named kernel, at a mixture of bandwidths."""
     bandwidth = BANDWIDTH * kernel_distance(kernel, rows, rng)
     bases = kernel_bases(kernel, bandwidth, tiles, rows.shape[1], rng)
     return bases * SPREAD ** rng.uniform(-1, 1, (tiles, TILE_BASES, 1))
@@ -137,13 +137,13 @@ def _mixture_bases(rows: np.ndarray, classes: np.ndarray, tiles: int, rng: np.ra
 
 
 def _column_weights(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """They favour the columns in which the classes differ. One number a column is too little to overfit the labels."""
+    """(d,) weights that favour the columns in which the classes differ. One number per column cannot overfit."""
     information = np.array([_information(column, classes) for column in rows.T]) + 1e-9
     return (1 - EVEN_PART) * information / information.sum() + EVEN_PART / rows.shape[1]
 
 
 def _two_column_directions(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, d) unit vectors. By systematic sampling, each column is used as often as its weight says, within one."""
+    """(count, d) unit vectors on two columns each. Systematic sampling uses the columns in proportion to `weights`."""
     points = (np.arange(2 * count) + rng.random()) / max(2 * count, 1)
     columns = np.minimum(np.searchsorted(np.cumsum(weights), points), len(weights) - 1)
     first, second = np.split(rng.permutation(columns), 2)
@@ -155,8 +155,8 @@ def _two_column_directions(weights: np.ndarray, count: int, rng: np.random.Gener
 
 
 def _learned_bases(rows: np.ndarray, classes: np.ndarray, tiles: int, rng: np.random.Generator) -> np.ndarray:
-    """Each is a random blend of the discriminants of a few classes, taken as if the columns were independent."""
-    rows = np.clip(rows, -10, 10)  # one wild value must not become a class's mean
+    """Base frequencies along random blends of a few classes' linear discriminants, with a diagonal covariance."""
+    rows = np.clip(rows, -10, 10)  # one extreme value must not become a class's mean
     present, classes = np.unique(classes, return_inverse=True)
     means = np.stack([rows[classes == index].mean(axis=0) for index in range(len(present))])
     variances = (rows - means[classes]).var(axis=0) + 0.1

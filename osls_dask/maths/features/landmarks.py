@@ -13,8 +13,8 @@ from osls_dask.maths.summaries.sketch import LEAST_ROWS
 MOST_LANDMARKS = 1024
 MOST_ROWS = 20_000  # that are clustered
 JITTER = 0.01  # so that not even the centre of equal rows is a source row
-REACH = 10  # deviations; a wild row must not take a landmark, and with it all of the kernel matrix's range
-SMALLEST_EIGENVALUE = 1e-9  # of the largest
+REACH = 10  # standard deviations; an extreme row must not become a landmark and dominate the kernel matrix
+SMALLEST_EIGENVALUE = 1e-9  # relative to the largest
 
 
 class NoPositivePart(NoFeatures):
@@ -23,7 +23,7 @@ class NoPositivePart(NoFeatures):
 
 @dataclass(frozen=True, eq=False)
 class LandmarkBlock(Block):
-    """The kernel between z and each landmark, times U Λ^(−1/2) of the landmarks' own kernel."""
+    """φ(z) = k(z, landmarks) U Λ^(−1/2), where U Λ Uᵀ is the kernel matrix of the landmarks."""
 
     role: ClassVar[Role] = Role.KERNEL
 
@@ -33,7 +33,7 @@ class LandmarkBlock(Block):
 
     @classmethod
     def on(cls, landmarks: np.ndarray, constants: np.ndarray) -> Self:
-        """The block of these (L, d) landmarks. It keeps the positive part of their kernel."""
+        """Build the block of (L, d) landmarks, keeping the positive eigenvalues of their kernel matrix."""
         unwhitened = cls(landmarks, constants, np.eye(len(landmarks)))
         values, vectors = np.linalg.eigh(unwhitened.kernel(landmarks.T))
         kept = values > SMALLEST_EIGENVALUE * np.abs(values).max()

@@ -1,7 +1,7 @@
-"""Prototypes are the centres of small clusters within each class. A row is tallied by its distance to the nearest.
+"""Prototypes: the centres of small clusters within each class, and the histogram of rows' distances to the nearest.
 
-Distance sees what a few hundred random frequencies cannot: scattered strays in wide rows, and hundreds of classes.
-It costs far more a row than they do, so the block has no features, and only the sampled rows meet it.
+Distances show what a few hundred random frequencies cannot: scattered outliers in many columns, and hundreds of
+classes. They cost far more per row, so the block has no features, and only the sampled rows are measured.
 """
 
 from dataclasses import dataclass, replace
@@ -16,19 +16,20 @@ from osls_dask.maths.summaries.k_means import BLOCK_VALUES, cluster_means, parti
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
 
-PROTOTYPES = 1024  # in a fold, which sets the cost of a row;
-LEAST_EACH = 2  # but a class may have this many, however many classes there are
-# A class may be made of tight kinds of row. A kind that lay in one fold would never meet a prototype of its own.
+PROTOTYPES = 1024  # per fold, which sets the cost of a row
+LEAST_EACH = 2  # the prototypes that a class may always have, however many classes there are
+# A class may consist of tight clusters (*kinds*). The fold slices must cut each of them: the rows of a cluster that lay
+# in one fold would have no prototype near them.
 KINDS = 128
 KIND_ROWS = 30
-MOST_TO_PLACE = 12_000  # of the pilot's rows, to place the bands and choose the blend
+MOST_TO_PLACE = 12_000  # pilot rows that are used to set the band edges and choose the blend
 SHRINKAGE = 0.3  # of the mean variance within the classes, added in every direction
-# The prototypes' say in a row's class, to choose among. The rest is a linear discriminant's.
+# Candidate weights of the distance to prototypes in choosing a row's class. A linear discriminant has the rest.
 BLENDS = (0.0, 0.1, 0.3, 0.6, 1.0)
-# The parts of the source's own rows below each edge between bands. They crowd in the tail, where few new rows show.
+# The band edges, as quantiles of the source rows' own distances. Most are in the tail, where even a few new rows show.
 LEVELS = (0.05, 0.12, 0.25, 0.375, 0.5, 0.625, 0.75, 0.84, 0.91, 0.95, 0.975, 0.99, 0.997, 0.999)
-LAST_EDGE = 1.5  # times the edge before it: still classes all but never reach the last band
-CLEAR = 0.4  # of the median margin. Drift that leaves the classes apart leaves most rows more than this
+LAST_EDGE = 1.5  # times the edge before it: rows of unchanged classes almost never reach the last band
+CLEAR = 0.4  # of the median margin. Most rows keep a larger margin under drift that leaves the classes apart
 EDGE_MARGIN = 1e-4  # keeps an edge off a distance that many rows share, where rounding would decide their band
 
 
@@ -37,25 +38,25 @@ class Nearness(NamedTuple):
 
     classes: np.ndarray  # (n,), or (blends, n)
     distances: np.ndarray  # (n,): squared, to the nearest prototype of any class
-    margins: np.ndarray  # (n,): by which the squared distance to the next class is larger
+    margins: np.ndarray  # (n,): the squared distance to the second nearest class, less that to the nearest
 
 
 @dataclass(frozen=True, eq=False)
 class PrototypeBlock(ClassifierBlock):
-    """Each fold of the space has prototypes and a discriminant of its own, made from the other folds' rows."""
+    """Each fold has its own prototypes and linear discriminant, made from the other folds' rows."""
 
     kind: ClassVar[str] = "prototypes"
     role: ClassVar[Role] = Role.PROTOTYPES
 
     centres: np.ndarray  # (any, d): by fold, and within that by class
-    counts: np.ndarray  # (folds, classes): of those centres, at least 1
-    planes: np.ndarray  # (folds, classes, d + 1): a bias comes last. They give squared distances, less a constant
+    counts: np.ndarray  # (folds, classes): the number of centres, at least 1
+    planes: np.ndarray  # (folds, classes, d + 1): discriminants, bias last; they give squared distances less a constant
     blend: np.ndarray  # (1,)
     edges: np.ndarray  # (BANDS − 1,): squared distances, in order
     clear_margin: np.ndarray  # (1,): a row is unclear unless its margin is larger
 
     def __post_init__(self) -> None:
-        """Files hold float64, but the block travels with every task."""
+        """Shrink the float64 arrays of a file to compact types, since the block is sent with every task."""
         for name, compact_type in {"centres": "f4", "planes": "f4", "counts": "i8"}.items():
             with np.errstate(invalid="ignore", over="ignore"):
                 object.__setattr__(self, name, getattr(self, name).astype(compact_type, copy=False))
@@ -66,7 +67,7 @@ class PrototypeBlock(ClassifierBlock):
 
     @property
     def n_classes(self) -> int:
-        """The classes of the fit that made it. A model that was fitted `like` that one may have others."""
+        """The number of classes when the block was trained. A model that reuses it through `like` may have others."""
         return int(self.counts.shape[1])
 
     def fits(self, n_inputs: int) -> bool:
@@ -82,12 +83,12 @@ class PrototypeBlock(ClassifierBlock):
         )
 
     def could_give(self, summary: KeySummary) -> bool:
-        """Whether a summary from a file has a tally, and only such cells as these classes have."""
+        """Whether each non-empty sample of a summary has a histogram, with only cells that this block can produce."""
         histograms = [sample.histogram for sample in summary.samples if sample.count]
         return all(histogram and histogram.cells.max() < self.n_classes * CELLS_EACH for histogram in histograms)
 
     def histogram(self, rows: np.ndarray, weights: np.ndarray | None = None) -> Histogram:
-        """Tally (n, d) standardised rows, with any (n,) weights."""
+        """The histogram of (n, d) standardised rows, with optional (n,) weights."""
         (classes,), distances, margins = self.measure(rows)
         return Histogram.from_cells(
             classes * CELLS_EACH + BANDS * (margins <= self.clear_margin) + self.bands(distances), weights
@@ -114,12 +115,12 @@ class PrototypeBlock(ClassifierBlock):
     def _measure_in_fold(self, rows: np.ndarray, fold: int) -> Nearness:
         counts = self.counts[fold]
         centres = self.centres[self.counts[:fold].sum() :][: counts.sum()]
-        tame = np.clip(rows, -INPUT_CLIP, INPUT_CLIP).astype(np.float32)  # one wild value must not choose the class
+        tame = np.clip(rows, -INPUT_CLIP, INPUT_CLIP).astype(np.float32)  # an extreme value must not choose the class
         squares = squared_distances(tame, centres)
         by_prototypes = np.minimum.reduceat(squares, np.cumsum(counts) - counts, axis=1)
         by_planes = tame @ self.planes[fold, :, :-1].T + self.planes[fold, :, -1]
         classes = [(blend * by_prototypes + (1 - blend) * by_planes).argmin(axis=1) for blend in self.blend]
-        # Products round too badly for the distance of a row that all but lies on its prototype.
+        # Distances from dot products round too badly for a row that is very near its prototype, so subtract instead.
         gaps = tame - centres[squares.argmin(axis=1)]
         nearest_two = np.partition(by_prototypes, min(1, self.n_classes - 1), axis=1)[:, :2]
         distances = np.einsum("nd,nd->n", gaps, gaps, dtype=float)
@@ -127,11 +128,11 @@ class PrototypeBlock(ClassifierBlock):
 
     @classmethod
     def train(cls, rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> Self:
-        """Make it from (n, d) standardised rows and their (n,) classes."""
+        """Train the block on (n, d) standardised rows and their (n,) classes."""
         kinds = partition(rows, min(KINDS, max(len(rows) // KIND_ROWS, 1)), min(KIND_ROWS, len(rows)))
         router, training_sets = split_into_folds(rows, classes, len(rows), rng, kinds)
-        synthetic = _stand_ins(rows, classes)
-        centres, counts, planes = zip(*(_train_fold(one, synthetic) for one in training_sets), strict=True)
+        fallbacks = _fallback_centres(rows, classes)
+        centres, counts, planes = zip(*(_train_fold(one, fallbacks) for one in training_sets), strict=True)
         unset = np.zeros(0)
         trial = cls(router, np.vstack(centres), np.stack(counts), np.stack(planes), np.array(BLENDS), unset, unset)
         placed = rng.permutation(len(rows))[:MOST_TO_PLACE]
@@ -142,10 +143,10 @@ class PrototypeBlock(ClassifierBlock):
         return replace(trial, blend=trial.blend[[best]], edges=edges, clear_margin=CLEAR * np.median(margins)[None])
 
 
-def _stand_ins(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The (c, d) prototypes of the classes that have too few rows outside a fold: the mean of all their rows.
+def _fallback_centres(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The (c, d) prototypes for classes that have too few rows outside a fold: the mean of all their rows.
 
-    A file must give no row away, so a class with too few even for that gets a point that no row is near.
+    A file must not reveal a row, so a class with fewer than LEAST_ROWS rows gets a point far from every row.
     """
     means = np.full((classes.max() + 1, rows.shape[1]), 3 * INPUT_CLIP)
     for number in np.flatnonzero(np.bincount(classes) >= LEAST_ROWS):
@@ -153,14 +154,14 @@ def _stand_ins(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return means
 
 
-def _train_fold(training_set: TrainingSet, synthetic: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One fold's centres, their count for each class, and its planes."""
+def _train_fold(training_set: TrainingSet, fallbacks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One fold's centres, their count for each class, and its linear discriminants."""
     rows = np.clip(training_set.rows, -INPUT_CLIP, INPUT_CLIP)
-    most_each = max(PROTOTYPES // len(synthetic), LEAST_EACH)
-    centres = list(synthetic[:, None])
-    means = synthetic.copy()
+    most_each = max(PROTOTYPES // len(fallbacks), LEAST_EACH)
+    centres = list(fallbacks[:, None])
+    means = fallbacks.copy()
     deviations = np.zeros_like(rows)
-    for number in range(len(synthetic)):
+    for number in range(len(fallbacks)):
         inside = np.flatnonzero(training_set.classes == number)
         if len(inside) >= LEAST_ROWS:
             own = rows[inside]
@@ -172,9 +173,9 @@ def _train_fold(training_set: TrainingSet, synthetic: np.ndarray) -> tuple[np.nd
 
 
 def _discriminant(means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """The (c, d + 1) planes, from (c, d) means and (n, d) rows' deviations from theirs.
+    """The (c, d + 1) linear discriminants, from (c, d) class means and (n, d) rows' deviations from their class's.
 
-    Distances are in the covariance within the classes, scaled so that they are about as large as plain ones.
+    They give Mahalanobis distances in the within-class covariance, scaled to about the size of Euclidean distances.
     """
     n_rows, n_columns = deviations.shape
     deviations = deviations.astype(float)

@@ -1,6 +1,6 @@
-"""Each row's chances of being of each class, or unknown, in one target. docs/classify.md has the method.
+"""Each target row's probabilities of being of each class, or unknown. docs/classify.md has the method.
 
-A small network, the *scorer*, is taught for each target from its sampled rows and its solution. `synthetic.py` makes
-labelled rows from the classes' sketches, `hints.py` labels the target's own, `training.py` learns from both, and
-`matching.py` brings the chances' means to the shares. `teaching.py` takes those steps.
+A small network, the *scorer*, is trained for each target from its sampled rows and its estimated shares. `synthetic.py`
+makes labelled rows from the classes' sketches, and `hints.py` gives soft labels to the target's own rows. `training.py`
+trains on both. `network.py` has the network, and matches its mean probabilities to the shares.
 """

@@ -1,4 +1,4 @@
-"""Rough chances for a target's sampled rows, from the estimator that gave its shares."""
+"""Hints: rough probabilities (soft labels) for a target's sampled rows, from the estimator that gave its shares."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -10,26 +10,26 @@ from osls_dask.maths.features.prototypes import PrototypeBlock
 from osls_dask.maths.kernel.problem import Problem
 from osls_dask.maths.kernel.robust import floored_target_moment
 
-# The classifier's responsibilities are right more often than shifted stand-ins, but are too sure to follow alone.
+# The classifier's responsibilities are more accurate than shifted synthetic rows, but too confident to follow alone.
 CLASSIFIER_WEIGHT = 0.3
-POWERS = np.geomspace(1, 4, 13)  # to choose among. Past these, the agreement hardly changes
+POWERS = np.geomspace(1, 4, 13)  # the candidates in `_sharpened`. Higher powers hardly change the agreement
 
 
 class Hints(NamedTuple):
-    """Chances for a scorer to follow."""
+    """Soft labels that a scorer is trained to follow."""
 
-    probabilities: np.ndarray  # (n, c + 1) float32; or (n, 1), the unknown's alone
-    weight: float  # of a row's hint, where a stand-in's label has 1
+    probabilities: np.ndarray  # (n, c + 1) float32; or (n, 1), the probability of being unknown alone
+    weight: float  # of a row's hint in the loss, where a synthetic row's label has the weight 1
 
     def take(self, indices: np.ndarray, n_wild: int) -> Self:
-        """Those of some rows, of which the last few have been made wild."""
+        """The hints of some rows. The last `n_wild` rows were turned into outliers, and are labelled unknown."""
         probabilities = self.probabilities[indices]
         probabilities[len(indices) - n_wild :] = 0
         probabilities[len(indices) - n_wild :, -1] = 1
         return type(self)(probabilities, self.weight)
 
     def beside(self, found: np.ndarray) -> np.ndarray:
-        """All (n, c + 1) chances. Where there is no hint of the classes, they keep the proportions of those found."""
+        """All (n, c + 1) probabilities. If only the unknown is hinted, classes keep their proportions in `found`."""
         if self.probabilities.shape[1] > 1:
             return self.probabilities
         known = found[:, :-1]
@@ -37,22 +37,25 @@ class Hints(NamedTuple):
 
 
 def by_neighbours(prototypes: PrototypeBlock, newness: np.ndarray, rows: np.ndarray) -> Hints:
-    """Each of (n, d) rows gets the `newness` of its cell. Distance sees scattered strays; a network hardly does."""
+    """Hint that each of (n, d) rows is unknown with the `newness` of its nearest class and distance band.
+
+    Distances show scattered outliers, which a network hardly sees.
+    """
     (classes,), distances, _ = prototypes.measure(rows)
     return Hints(newness[classes, prototypes.bands(distances), None].astype(np.float32), 1.0)
 
 
 def by_classifier(responsibilities: np.ndarray) -> Hints:
-    """The classifier estimator knows more of drift than a class's shift says."""
+    """Hint the classifier estimator's responsibilities, which reflect more of the drift than a shift per class does."""
     return Hints(responsibilities.astype(np.float32), CLASSIFIER_WEIGHT)
 
 
 def by_features(
     problem: Problem, shares: np.ndarray, parts: np.ndarray, project: Callable[[np.ndarray], np.ndarray]
 ) -> Hints:
-    """For a model with no sketches. `project` takes (c, D) weights to their (c, n) products with the rows' features.
+    """Hints for a model with no sketches. `project` takes (c, D) weights to their (c, n) products with the rows' φ.
 
-    The chance α_k dP_k/dQ times φ has the mean α_k V_k over the target. So its least squares need no labels.
+    The probability p_k = α_k dP_k/dQ has E_Q[p_k φ] = α_k V_k, so its least-squares fit on φ needs no labels.
     """
     weights = (floored_target_moment(problem) + problem.ridge).factor().solve(problem.source.means * shares).T
     width = problem.source.row_features.width  # a closed set may add a constant feature after these
@@ -62,9 +65,10 @@ def by_features(
 
 
 def _sharpened(fitted: np.ndarray, parts: np.ndarray, agreement: float) -> np.ndarray:
-    """Least squares leave chances too even. So the (n, c) fitted ones, g, are raised to a power.
+    """Raise the (n, c) least-squares probabilities g to a power and normalise, since they are too flat.
 
-    True chances p have Σ_k E_Q[p_k g_k] = Σ_k α_k E_{P_k}[g_k], which is the known `agreement`. That fixes the power.
+    True probabilities p have Σ_k E_Q[p_k g_k] = Σ_k α_k E_{P_k}[g_k], the known `agreement`. The power that comes
+    nearest to this equation is chosen.
     """
     rough = np.column_stack([fitted, 1 - fitted.sum(axis=1)])
     logarithms = np.log(np.maximum(rough, 1e-6))

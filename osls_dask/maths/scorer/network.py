@@ -1,8 +1,8 @@
 """The network that gives a row its probabilities, and the offsets that bring their means to the estimated shares.
 
-The chances have evidence of their own, and the shares have an error. So an offset u is held back by a penalty under
-which the mean stays LEEWAY × u / √(1 + u²) short of the share. A share of 0 then leaves a plainly strange row its
-chance, and no mean is ever further from its share than the leeway.
+The shares have errors too, so the match is not exact. Each logit offset u has the penalty LEEWAY × √(1 + u²), which
+leaves the mean LEEWAY × u / √(1 + u²) short of the share. A plainly odd row can then be unknown even at a share of 0,
+and no mean is further from its share than the leeway.
 """
 
 from dataclasses import dataclass
@@ -15,33 +15,33 @@ from scipy import optimize, special
 from osls_dask.maths.features.classifiers import INPUT_CLIP
 from osls_dask.maths.networks import activations
 
-# Two layers cost a row about as much as estimating it. That is less for a row of few inputs, which needs less too.
+# The layers are sized so that scoring a row costs about as much as estimating from it. Fewer inputs need fewer units.
 SMALL_LAYERS = (48, 24)
 FEW_INPUTS = 16
 USUAL_LAYERS = (64, 32)
-WIDE_LAYERS = (256,)  # for many classes, which do not fit through those
+WIDE_LAYERS = (256,)  # for many classes, which the narrow layers cannot tell apart
 MANY_CLASSES = 32
-NEVER = -1e4  # a logit whose chance is exactly 0
+NEVER = -1e4  # a logit whose probability is exactly 0
 
 LEEWAY = 0.004  # about the error of a mean over MATCHED_ROWS, so that a closer match would gain nothing
-MATCHED_ROWS = 20_000  # are enough to match a scorer on
+MATCHED_ROWS = 20_000  # are enough to find the offsets
 
 
 def layer_shapes(n_inputs: int, n_classes: int) -> list[tuple[int, int]]:
-    """The units of each layer, and its inputs with one more for the bias. The last has the classes and the unknown."""
+    """Each layer's (units, inputs + 1 for the bias). The last layer has a unit per class and one for the unknown."""
     narrow = SMALL_LAYERS if n_inputs <= FEW_INPUTS else USUAL_LAYERS
     hidden = WIDE_LAYERS if n_classes >= MANY_CLASSES else narrow
     return [(units, inputs + 1) for inputs, units in pairwise([n_inputs, *hidden, n_classes + 1])]
 
 
 def tamed(rows: np.ndarray) -> np.ndarray:
-    """Standardised rows as a scorer reads them."""
+    """Clip standardised rows and cast them to float32, as a scorer reads them."""
     return np.clip(rows, -INPUT_CLIP, INPUT_CLIP).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """Rectified layers, whose last gives the logits of the classes and then of the unknown."""
+    """A ReLU network whose last layer gives the logits of the classes and then of the unknown."""
 
     layers: tuple[np.ndarray, ...]  # float32, of `layer_shapes`
 
@@ -57,7 +57,10 @@ class Scorer:
 
 
 def matching_offsets(logits: np.ndarray, parts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Find the (k,) offsets for (n, k) logits, whose rows have (n,) parts that sum to 1, and for (k,) shares."""
+    """Find (k,) offsets to (n, k) logits that bring the mean probabilities near the (k,) shares.
+
+    `parts` are the rows' (n,) weights, which sum to 1.
+    """
     leeway = LEEWAY + float(parts @ parts) / 2  # a share of a few rows is no finer than half a row
     lines = np.ascontiguousarray(logits.T, float)
 

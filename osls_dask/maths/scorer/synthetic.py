@@ -1,4 +1,4 @@
-"""A model holds no source rows. So labelled rows are made up, around the centres of its classes' sketches."""
+"""Synthetic labelled rows, drawn around the centres of the classes' sketches, since a model holds no source rows."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,24 +11,24 @@ from osls_dask.maths.summaries.k_means import BLOCK_VALUES, nearest_centres, squ
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.sketch import Sketch, join_sketches
 
-LENDERS = 6  # the target's clusters nearest to a centre, whose rows' offsets show the shape of the data there
-MOST_LENT = 8192  # of the target's rows
+LENDERS = 6  # the target's clusters nearest to a source centre, whose residuals show the local shape of the data
+MOST_LENT = 8192  # target rows whose residuals are used
 
 
 @dataclass(frozen=True, eq=False)
 class Lent:
-    """The offsets of a target's rows from their centres, for K other centres to borrow.
+    """The residuals of a target's rows from their cluster centres, to be added to K source centres.
 
-    Whole clusters lend. The offsets of the nearest rows would lean towards the borrower, and so widen its class.
+    A centre borrows from whole clusters. The residuals of its nearest rows would point towards it, and widen its class.
     """
 
-    offsets: np.ndarray  # (n, d): cluster by cluster, and each over the root of its cluster's scatter
-    bounds: np.ndarray  # (clusters + 1,): of each one's offsets
+    offsets: np.ndarray  # (n, d): the residuals, sorted by cluster, each divided by √(its cluster's scatter)
+    bounds: np.ndarray  # (clusters + 1,): where each cluster's residuals start and stop
     lenders: np.ndarray  # (K, any): the clusters nearest to each centre
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, sketch: Sketch, centres: np.ndarray) -> Self:
-        """Take them from (n, d) rows in random order, which that sketch was made of."""
+        """Take the residuals of (n, d) rows in random order from their own sketch, for (K, d) source centres."""
         rows = rows[:MOST_LENT]
         members = nearest_centres(rows, sketch.centres)
         offsets = (rows - sketch.centres[members]) / np.sqrt(sketch.scatter[members, None] + 1e-12)
@@ -42,24 +42,24 @@ class Lent:
         )
 
     def borrow(self, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw an offset for each of (n,) centres, (n, d)."""
+        """Draw (n, d) residuals, one for each of (n,) indices of centres."""
         lenders = self.lenders[chosen, rng.integers(self.lenders.shape[1], size=len(chosen))]
         return np.asarray(self.offsets[rng.integers(self.bounds[lenders], self.bounds[lenders + 1])])
 
 
 @dataclass(frozen=True, eq=False)
 class SyntheticRows:
-    """The K centres of all the classes, where they are in one target."""
+    """Draws labelled rows around the K centres of all classes' sketches, shifted to where they lie in one target."""
 
     centres: np.ndarray  # (K, d)
     radii: np.ndarray  # (K,): the root mean square distance of a row from its centre
     classes: np.ndarray  # (K,)
-    parts: np.ndarray  # (K,): of its class
+    parts: np.ndarray  # (K,): the fraction of its class that each centre stands for
     lent: Lent | None
 
     @classmethod
     def prepare(cls, source: PreparedSource, moves: np.ndarray | None, rows: np.ndarray, target: Sketch | None) -> Self:
-        """Move each class's sketch by any (c, d) moves. The target has (n, d) rows in random order, and any sketch."""
+        """Shift each class's sketch by optional (c, d) `moves`. `rows` are the target's, (n, d), in random order."""
         sketches = [_sketch_or_centre(summary, source.class_std) for summary in source.classes]
         joined = join_sketches(sketches)
         classes = np.repeat(np.arange(len(sketches)), [len(sketch.centres) for sketch in sketches])
@@ -70,16 +70,16 @@ class SyntheticRows:
 
     @property
     def usual_radius(self) -> float:
-        """The mean over the classes' rows."""
+        """The mean radius over the classes' rows."""
         return float(np.average(self.radii, weights=self.parts))
 
     def choose(self, mix: np.ndarray, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-        """Draw the indices of centres, with the classes in a (c,) mix."""
+        """Draw indices of centres, with the classes in the (c,) proportions `mix`."""
         probabilities = self.parts * mix[self.classes]
         return rng.choice(len(probabilities), shape, p=probabilities / probabilities.sum())
 
     def around(self, chosen: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Make a row for each of (n,) centres: half with borrowed offsets, and half with (n, d) noise of length 1."""
+        """Make a row near each of (n,) centres: half with borrowed residuals, half with (n, d) noise of length 1."""
         offsets = noise
         if self.lent:
             half = len(chosen) // 2
@@ -88,9 +88,9 @@ class SyntheticRows:
 
 
 def _sketch_or_centre(summary: KeySummary, class_std: np.ndarray) -> Sketch:
-    """A class of a handful of rows has no sketch. It is one cluster at its mean, as wide as the (d,) spread.
+    """The class's sketch; or, if it is too small to have one, one cluster at its mean, as wide as `class_std`.
 
-    Where no model keeps even that mean, the cluster lies where no row is.
+    If the model does not hold even that mean, the cluster is put far from every row.
     """
     if summary.whole_sketch:
         return summary.whole_sketch

@@ -1,9 +1,10 @@
 """Train a scorer to tell labelled synthetic rows from the target's rows, and to follow any hints.
 
-In the target, class k has the chance p_k(x) = α_k P_k(x) / Q(x), and the unknown has the rest. Take as many stand-ins,
-in the mix κ, as target rows. With r = κ / α, a row at x is then a stand-in of class k with the chance
-r_k p_k / (1 + r·p), and the target's with 1 / (1 + r·p). That likelihood needs no label of any target row, and no
-example of the unknown. It is maximised under a ceiling on the unknown's mean, which is about the estimate.
+In the target, class k has the probability p_k(x) = α_k P_k(x) / Q(x), and the unknown has the rest. Take as many
+synthetic rows as target rows, with the class proportions κ, and let r = κ / α. A row at x is then a synthetic row of
+class k with the probability r_k p_k / (1 + r·p), and a target row with 1 / (1 + r·p). This likelihood needs no target
+labels and no examples of the unknown. It is maximised with the mean probability of being unknown capped at about the
+estimated unknown share.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,36 +19,38 @@ from osls_dask.maths.scorer.network import MATCHED_ROWS, NEVER, Scorer, layer_sh
 from osls_dask.maths.scorer.synthetic import SyntheticRows
 from osls_dask.maths.summaries.sample import Sample
 
-EVEN_PART = 0.2  # of even shares, in the stand-ins' mix, so that a rare class is still learnt
-LEAST_SHARE = 1e-4  # stands for a share of 0
-# This part of the target is made up of rows far from the rest, so that a row unlike any that was sampled is unknown.
+EVEN_PART = 0.2  # of even shares is added to the synthetic rows' proportions, so that a rare class is still learnt
+LEAST_SHARE = 1e-4  # replaces a share of 0
+# This fraction of each step's target rows is moved far away (*wild* rows), so that a row unlike any sampled one is
+# unknown.
 WILD_PART = 0.03
-WILD_REACH = 30.0  # their offsets are from 1 to this many deviations
-BLUR = 0.15  # of a cluster's radius. It is added to both sides, since made-up rows lack the fine grain of real ones
-# The likelihood is flat where a class has wrongly taken all of some new rows, so that it might keep them. In the first
-# steps, every target row is therefore also drawn to the unknown, and a class must win its rows back.
+WILD_REACH = 30.0  # the scale of those moves is from 1 to this many standard deviations
+BLUR = 0.15  # of a cluster's radius: noise added to all rows, since synthetic rows lack the fine grain of real ones
+# The likelihood is flat where a class has wrongly taken all of some new rows, so training might not correct that. In
+# the first steps every target row is therefore also pulled towards the unknown, and a class must win its rows back.
 FIRST_PULL = 0.1
-PULLED_STEPS = 0.3  # the part of the steps over which that fades
-SURELY_FAR = 5.0  # deviations. It does not fade for a wild row that was moved so far in some input
-# In wide rows a scorer can tell many known rows from their stand-ins, and would call them unknown. So unknown rows are
-# charged for, at a price that rises while their mean is over the estimate by more than ROOM: a Lagrange multiplier.
+PULLED_STEPS = 0.3  # the fraction of the steps over which the pull fades
+SURELY_FAR = 5.0  # standard deviations. The pull does not fade for a wild row that was moved so far in some input
+# With many columns a scorer can tell many known rows from the synthetic ones, and would call them unknown. So the mean
+# probability of being unknown is penalised. The *price*, a Lagrange multiplier, rises while that mean exceeds the
+# estimate by more than ROOM.
 ROOM = 0.01  # so that the oddest rows stand out even where the estimate is 0
 PRICE_RATE = 0.2  # for each step and unit of the excess, so that a price settles in some dozens of steps
-# Half of what a row with no stand-in near it gains, r / (1 + r), so that such rows are never given up.
+# Half of r / (1 + r), which a row with no synthetic row near it gains by being unknown, so such rows stay unknown.
 MOST_PRICE = 0.25
-NOISE_ROWS = 4096  # are drawn once, and then picked from
+NOISE_ROWS = 4096  # noise vectors are drawn once, and then reused
 
 # A small target is soon learnt by heart, so the steps grow with its rows: each row is seen about this often.
 SIGHTINGS = 20
 CLASS_ROWS = 150  # each class takes as long to learn as this many rows, however few of them the target has
 STEPS = (200, 600)  # the least and the most
 MATCHED_VALUES = 1_000_000  # rows × classes. With few classes, more than MATCHED_ROWS cost next to nothing
-STEP_ROWS = 256  # of each side; or one for each class, if that is more
+STEP_ROWS = 256  # target rows per step, and as many synthetic rows; or one per class, if that is more
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """All that is known of one target."""
+    """All that a scorer is trained on for one target."""
 
     sample: Sample
     shares: np.ndarray  # (c,)
@@ -56,11 +59,11 @@ class TrainingData:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        """(d,): the exercises' rows are measured from it."""
+        """The (d,) mean of the target's rows, which is subtracted from every training row."""
         return (self.sample.parts @ tamed(self.sample.rows)).astype(np.float32)
 
     def exercises(self, steps: int, size: int, rng: np.random.Generator) -> Iterator[Exercise]:
-        """Each has `size` rows of the target, the wild ones last, and then as many stand-ins if there are any."""
+        """Yield minibatches: `size` target rows, the wild ones last, then as many synthetic rows if there are any."""
         rows = tamed(self.sample.rows)
         n_inputs = rows.shape[1]
         n_wild = round(WILD_PART * size)
@@ -93,14 +96,14 @@ class TrainingData:
 
 @dataclass
 class Ceiling:
-    """Holds down the mean chance of being unknown, among the first rows of each exercise."""
+    """Keeps the mean probability of being unknown under `most`, among the first `n_rows` rows of each minibatch."""
 
     n_rows: int
     most: float
     price: float = 0.0
 
     def charged(self, errors_of: Callable[[np.ndarray], np.ndarray], probabilities: np.ndarray) -> np.ndarray:
-        """Set the price by these (n, c + 1) chances, and add to their errors the gradient of price × mean."""
+        """Update the price from (n, c + 1) probabilities. Return the loss's gradient plus that of price × mean."""
         unknown = probabilities[: self.n_rows, -1]
         self.price = float(np.clip(self.price + PRICE_RATE * (unknown.mean() - self.most), 0, MOST_PRICE))
         charges = np.float32(self.price / self.n_rows) * unknown
@@ -113,7 +116,7 @@ class Ceiling:
 def errors_of(
     ratios: np.ndarray, classes: np.ndarray | None, hints: Hints | None, pulls: np.ndarray, probabilities: np.ndarray
 ) -> np.ndarray:
-    """The gradient of an exercise's mean negative log-likelihood in its logits. Its stand-ins have `classes`."""
+    """The gradient of a minibatch's mean loss in its logits. `classes` labels the synthetic rows, which come last."""
     size = len(probabilities) - (0 if classes is None else len(classes))
     errors = np.zeros_like(probabilities)
     if classes is not None:
@@ -128,7 +131,7 @@ def errors_of(
 
 
 def _wild_offsets(count: int, n_inputs: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, d). Each is in a random part of the inputs, from one of them to all, and at a random scale."""
+    """(count, d) random moves. Each changes a random subset of the inputs, from one to all, at a random scale."""
     is_moved = rng.random((count, n_inputs), np.float32) < float(n_inputs) ** -rng.random((count, 1))
     is_moved[np.arange(count), rng.integers(n_inputs, size=count)] = True
     scales = WILD_REACH ** rng.random((count, 1), np.float32)
@@ -136,7 +139,7 @@ def _wild_offsets(count: int, n_inputs: int, rng: np.random.Generator) -> np.nda
 
 
 def train_scorer(training_data: TrainingData, unknown: float | None, rng: np.random.Generator) -> Scorer:
-    """Train a scorer, and match it to the lesson's shares and the unknown one, which is None in a closed set."""
+    """Train a scorer, and match its means to the class shares and the `unknown` share (None in a closed set)."""
     n_rows, n_inputs = training_data.sample.rows.shape
     n_classes = len(training_data.shares)
     size = max(STEP_ROWS, n_classes)

@@ -1,1 +1,1 @@
-"""What is kept of a class or a target once its rows are gone."""
+"""Mergeable summaries of a class or a target, which replace its rows. Start at key_summary.py."""

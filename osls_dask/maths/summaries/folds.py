@@ -1,4 +1,4 @@
-"""Cross-fitting: an M that is built from one sample is applied to every row outside it.
+"""Cross-fitting: a weighting matrix M that is built from one sample is applied to every row outside it.
 
 Applied to its own rows, M would be biased by about D/n_i, which reads as an unknown share that is not there. A *fold*
 is one of the two ways round: M from sample A, or M from sample B.
@@ -17,12 +17,12 @@ from osls_dask.maths.summaries.symmetric import Symmetric, pack
 
 
 class KeyFold(NamedTuple):
-    """One key, as one fold sees it."""
+    """One key (a class, a target or a group) in one fold."""
 
     fitting: Moments  # builds M
     checking: Moments  # measures M's noise
     mean: np.ndarray  # (D,): what M is applied to
-    rows: float  # behind that mean
+    rows: float  # the number of rows that the mean is over
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class SourceFold:
 
     @cached_property
     def even_second_moment(self) -> Symmetric:
-        """S_even."""
+        """S_even, the classes' uncentred second moment at even shares."""
         return mixed_second_moment(self.fitting, self._even_shares)
 
     @property
@@ -65,7 +65,7 @@ class SourceFold:
 
 
 def split(summary: KeySummary, least_rows: int) -> tuple[KeyFold, KeyFold]:
-    """A key in each fold. If a sample has too few rows, the two are pooled, and the key is not cross-fitted."""
+    """The key's two folds. If a sample has too few rows, A and B are pooled, and the key is not cross-fitted."""
     a, b = summary.samples
     if not summary.can_split(least_rows):
         both = a + b
@@ -79,10 +79,11 @@ def split(summary: KeySummary, least_rows: int) -> tuple[KeyFold, KeyFold]:
 
 
 def noise_samples(summary: KeySummary) -> tuple[Moments, Moments]:
-    """For A and for B, a covariance that gives the error of the key's mean when it is divided by the key's count.
+    """For A and for B, moments whose covariance, divided by the key's count, is the covariance of the key's mean.
 
-    A weighted mean errs by Σ w² (φ − mean)(φ − mean)ᵀ / (Σ w)². That can be many times what the rows' own covariance
-    says, if the heavy rows are unlike the rest. The mean of the two is that of both samples together.
+    A weighted mean has the covariance Σ w² (φ − mean)(φ − mean)ᵀ / (Σ w)². If the heavy rows are unlike the rest, this
+    can be many times what the rows' own covariance gives. The two results are scaled to average to the estimate from
+    both samples.
     """
     a, b = summary.samples
     if not (a.noise and b.noise):

@@ -1,7 +1,7 @@
-"""A tally says how near some rows lie to the source.
+"""A histogram of how near some rows lie to the source's prototypes.
 
-A row's cell is given by the class that is nearest, by whether the next class is all but as near, which makes the row
-*unclear*, and by a band of distances.
+A row's cell is given by its nearest class, by whether the second class is almost as near (the row is then *unclear*),
+and by the band that its distance falls in.
 """
 
 from typing import NamedTuple, Self
@@ -9,15 +9,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 BANDS = 16
-CELLS_EACH = 2 * BANDS  # of a nearest class: the bands of its clear rows, and then those of its unclear ones
+CELLS_EACH = 2 * BANDS  # per nearest class: the bands of its clear rows, and then those of its unclear rows
 
 
 class Histogram(NamedTuple):
-    """The cells that hold rows. A small class fills few of them, so the others are not kept."""
+    """A sparse histogram: only the cells that hold rows are kept, since a small class fills few."""
 
-    cells: np.ndarray  # in order; each is CELLS_EACH times the nearest class, plus its place among those
-    parts: np.ndarray  # of the rows, in each
-    squares: np.ndarray  # the sum of the squares of its rows' own parts, which says how surely each is counted
+    cells: np.ndarray  # sorted; CELLS_EACH × the nearest class + the cell's index within that class
+    parts: np.ndarray  # the fraction of the weight in each cell
+    squares: np.ndarray  # Σ (w / Σ w)² over each cell's rows, which gives the variance of its fraction
 
     @classmethod
     def from_cells(cls, cells: np.ndarray, weights: np.ndarray | None = None) -> Self:
@@ -33,20 +33,20 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of_stacked(cls, stacked: np.ndarray) -> Self:
-        """Take it from the (3, any) floats that a file holds."""
+        """Build a histogram from the (3, cells) array that a file holds."""
         cells, parts, squares = stacked
         return cls(cells.astype(int), parts, squares)
 
     def mixed(self, other: "Histogram", other_part: float) -> Self:
-        """Of both sets of rows, of which the other makes up this part."""
+        """The histogram of both sets of rows, where `other` has the fraction `other_part` of the weight."""
         weights = np.append((1 - other_part) * self.parts, other_part * other.parts)
         squares = np.append((1 - other_part) ** 2 * self.squares, other_part**2 * other.squares)
         return self._added_up(np.append(self.cells, other.cells), weights, squares)
 
     def table(self, n_classes: int) -> np.ndarray:
-        """The parts in all cells, (n_classes, 2, BANDS)."""
+        """`parts` as a dense (n_classes, 2, BANDS) array."""
         return np.bincount(self.cells, self.parts, n_classes * CELLS_EACH).reshape(n_classes, 2, BANDS)
 
     def table_of_squares(self, n_classes: int) -> np.ndarray:
-        """The squares in all cells, likewise."""
+        """`squares` as a dense (n_classes, 2, BANDS) array."""
         return self._replace(parts=self.squares).table(n_classes)

@@ -1,4 +1,4 @@
-"""k-means, as sketches need it: quick, seeded, and with a least size for a cluster."""
+"""k-means, as sketches need it: quick, seeded, and with a minimum cluster size."""
 
 import numpy as np
 from scipy import sparse
@@ -7,13 +7,13 @@ STEPS = 4  # of Lloyd's algorithm. A sketch needs tight clusters, not the best o
 TRAINING_ROWS = 8  # for each centre; any other rows are only assigned
 FLAT_CENTRES = 512  # more than this are found within coarse clusters, so that the cost stays linear
 COARSE_CENTRES = 8
-TAIL = 0.005  # the part of the rows, furthest from their centres, that is clustered again
+TAIL = 0.005  # the fraction of the rows, furthest from their centres, that is clustered again
 TAIL_CENTRES = 16
 BLOCK_VALUES = 1 << 19  # distances that are held at one time
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Measure from each of (n, d) points to each of (k, d) centres, (n, k)."""
+    """The (n, k) squared distances from (n, d) points to (k, d) centres."""
     squares = points @ (-2 * centres.T)
     squares += (points**2).sum(axis=1)[:, None]
     squares += (centres**2).sum(axis=1)
@@ -50,7 +50,7 @@ def k_means(points: np.ndarray, count: int, rng: np.random.Generator, steps: int
 
 
 def partition(rows: np.ndarray, count: int, least_rows: int) -> np.ndarray:
-    """Number (n, d) rows by their clusters, of which there are about `count`. Each has `least_rows`, if n does."""
+    """Assign (n, d) rows to about `count` clusters, each with at least `least_rows` rows if n allows. Returns (n,)."""
     rng = np.random.default_rng(0)
     # Distances are found from products, which would round badly far from the origin.
     rows = (rows - np.median(rows[:: len(rows) // 100 + 1], axis=0)).astype(np.float32)
@@ -68,7 +68,7 @@ def partition(rows: np.ndarray, count: int, least_rows: int) -> np.ndarray:
 
 
 def renumbered(members: np.ndarray) -> np.ndarray:
-    """Number the clusters that have members from 0."""
+    """Renumber the non-empty clusters 0, 1, 2, … in their order."""
     return np.cumsum(np.bincount(members) > 0)[members] - 1
 
 
@@ -110,6 +110,6 @@ def _dissolve_small(rows: np.ndarray, centres: np.ndarray, members: np.ndarray, 
 
 
 def members_of(numbers: np.ndarray, count: int) -> list[np.ndarray]:
-    """For each number from 0 up to `count`, the sorted indices at which it stands among (n,) numbers."""
+    """For each value in range(count), the sorted indices at which the (n,) `numbers` have that value."""
     order = np.argsort(numbers, kind="stable")
     return np.split(order, np.searchsorted(numbers[order], np.arange(1, count)))

@@ -12,24 +12,24 @@ from osls_dask.maths.summaries.profiles import POINTS, mixed_profile
 from osls_dask.maths.summaries.sample import effective_rows
 from osls_dask.maths.summaries.sketch import LEAST_ROWS, Sketch
 
-LEAST_SKETCHED = 0.9  # of the rows. After a merge with format 1 or with tiny groups, a sketch stands for only some
+LEAST_SKETCHED = 0.9  # of the rows. After a merge with format 1 or with tiny groups, a sketch covers only some
 
-MANY_CLASSES = 64  # with more, their own covariances take over 128 MB at the default n_features
+MANY_CLASSES = 64  # with more classes, a covariance for each takes over 128 MB at the default n_features
 
 
 class Weighted(NamedTuple):
-    """What a summary of weighted or repeated rows knows besides."""
+    """The extra totals in a summary of weighted or repeated rows."""
 
     rows: int
     mass: float  # the sum of their weights
-    are_own: bool = True  # if not, each row weighs 1, and some are copies of others
+    are_own: bool = True  # whether the data has weights. If not, each row weighs 1, and some rows are copies
 
 
 @dataclass(frozen=True, eq=False)
 class KeySummary:
     """The summary of one *key*: a class of the source, a whole target, or a group of one.
 
-    Weighted rows are summarized as the equal rows that they are worth, which have their weighted mean.
+    For weighted rows, `count` is Kish's effective sample size, and `total` is `count` times the weighted mean.
     """
 
     count: float
@@ -38,7 +38,7 @@ class KeySummary:
     # (2, D): the sum of φ outside A, and outside B, scaled up to `count` rows. Unlike total − sum_A, these can be
     # merged between summaries that were sampled at different rates.
     held_out: np.ndarray
-    balance: float  # the part of the rows that A stands for, about a half; B stands for the rest
+    balance: float  # the fraction of the rows that A stands for, about a half; B stands for the rest
     sketch: Sketch | None = None  # of the sampled rows' inputs
     weighted: Weighted | None = None
 
@@ -54,12 +54,12 @@ class KeySummary:
 
     @property
     def rows(self) -> int:
-        """However they are weighted."""
+        """The number of rows, whatever their weights."""
         return self.weighted.rows if self.weighted else int(self.count)
 
     @property
     def mass(self) -> float:
-        """The sum of the rows' weights, each of which is 1 unless they have their own."""
+        """The sum of the rows' weights, or their number if they are unweighted."""
         return self.weighted.mass if self.weighted else self.count
 
     @property
@@ -78,7 +78,7 @@ class KeySummary:
 
     @property
     def histogram(self) -> Histogram:
-        """The sampled rows' tally. The feature map must have prototypes."""
+        """The sampled rows' histogram. The feature map must have prototypes."""
         a, b = self.samples
         if a.histogram and b.histogram:
             return a.histogram.mixed(b.histogram, 1 - self.balance)
@@ -88,9 +88,9 @@ class KeySummary:
 
     @property
     def sampled(self) -> float:
-        """The equal rows that the two samples are worth."""
+        """The effective size of samples A and B together."""
         a, b = self.samples
-        if self.weighted and a.count and b.count:  # a heavy row in one of them outweighs the other too
+        if self.weighted and a.count and b.count:  # a heavy row in one sample outweighs the other sample too
             return min(effective_rows([a.weight, b.weight], [a.count, b.count]), self.count)
         return min(a.count + b.count, self.count) if self.weighted else a.count + b.count
 
@@ -100,14 +100,14 @@ class KeySummary:
         return self.sketch if self.sketch and self.sketch.weights.sum() >= LEAST_SKETCHED * self.mass else None
 
     def profile_or_centre(self, n_inputs: int) -> np.ndarray:
-        """The profile, for which a handful of rows have their mean, and fewer still the centre of the source."""
+        """The profile. Without one, every quantile is the sketch's mean; or 0, the source's centre, if no sketch."""
         if len(profile := self.profile):
             return profile
         centre = self.sketch.parts @ self.sketch.centres if self.sketch else np.zeros(n_inputs)
         return np.repeat(centre[:, None], POINTS, axis=1)
 
     def can_split(self, least_rows: int) -> bool:
-        """Whether each sample has that many rows."""
+        """Whether each sample has at least `least_rows` rows."""
         return min(sample.count for sample in self.samples) >= least_rows
 
     def select(self, kept: np.ndarray) -> Self:
@@ -118,17 +118,17 @@ class KeySummary:
         return replace(self, total=self.total[kept], samples=(a, b), held_out=self.held_out.compress(kept, axis=1))
 
     def compact(self) -> Self:
-        """Keep the covariances as their roots, whose size follows the sampled rows."""
+        """Store the covariances as `Root` factors, which are small when few rows were sampled."""
         a, b = (sample.compact() for sample in self.samples)
         return replace(self, samples=(a, b))
 
     def expanded(self) -> Self:
-        """Multiply any roots out, as a solve needs them."""
+        """Turn any `Root` factors back into covariances, which a solve needs."""
         a, b = (sample.expanded() for sample in self.samples)
         return replace(self, samples=(a, b))
 
     def in_rows(self, factor: float) -> Self:
-        """Multiply the weights by a factor that turns them into rows."""
+        """Multiply the weights by `factor`, after which they count as numbers of rows and not as the data's weights."""
         a, b = (sample.scaled(factor) for sample in self.samples)
         sketch = self.sketch and replace(self.sketch, weights=factor * self.sketch.weights)
         return replace(self, samples=(a, b), sketch=sketch, weighted=Weighted(self.rows, factor * self.mass, False))
@@ -140,7 +140,7 @@ class KeySummary:
         return replace(self, total=np.append(self.total, self.count), samples=(a, b), held_out=held_out)
 
     def __add__(self, other: "KeySummary") -> "KeySummary":
-        """Of both sets of rows. Fully sampled summaries merge into exactly that of one pass, but for the sketch.
+        """Merge two summaries. If every row was sampled, the result is exactly that of one pass, but for the sketch.
 
         Each sampled row weighs the inverse of its rate, so that a small, fully sampled day does not shape M as much as
         a large one.
@@ -175,12 +175,12 @@ class KeySummary:
 
 
 def has_sketches(classes: Sequence[KeySummary]) -> bool:
-    """Whether every class of more than a handful of rows has one. Those of format 1 have none."""
+    """Whether every class of more than a handful of rows has a sketch. Files of format 1 have none."""
     return all(summary.whole_sketch or summary.sampled < 2 * LEAST_ROWS for summary in classes)
 
 
 def weigh_summaries(summaries: Sequence[KeySummary]) -> int:
-    """Count their bytes, and those of a pooled covariance only once."""
+    """The summaries' size in bytes, counting a shared covariance only once."""
     samples = {id(sample.stored): sample for summary in summaries for sample in summary.samples}
     return sum(one.__sizeof__() for one in [*samples.values(), *(summary.sketch for summary in summaries)])
 
@@ -192,17 +192,21 @@ def _sum_outside(sample: Moments, count: int, total: np.ndarray) -> np.ndarray:
 
 
 def is_worth_pooling(class_rows: np.ndarray, width: int) -> bool:
-    """Whether classes of these (c,) rows are many, and too small or too many for `width` features."""
+    """Whether classes with these (c,) row counts should share a covariance of `width` features.
+
+    They should if there are many classes, and the median class has fewer rows than features, or the classes outnumber
+    the features.
+    """
     return len(class_rows) > MANY_CLASSES and bool(np.median(class_rows) < width or len(class_rows) > width)
 
 
 def is_pooled(classes: Sequence[KeySummary]) -> bool:
-    """Whether they share their covariances."""
+    """Whether the classes share their covariances."""
     return len(classes) > 1 and len({id(summary.samples[0].covariance) for summary in classes}) == 1
 
 
 def pooled_samples(samples: Sequence[Moments]) -> list[Moments]:
-    """Give all of them the mean of their covariances, and the profile of all their rows. The arrays are shared."""
+    """Give every sample the mean of the covariances and the profile of all rows. The arrays are shared."""
     distinct = with_distinct_covariances(samples, [sample.count for sample in samples])
     rows = np.array([count for _, count in distinct])
     if not rows.any():

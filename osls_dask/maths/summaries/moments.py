@@ -1,8 +1,4 @@
-"""The count, mean and covariance of the features over some rows, and how they add up.
-
-It is computed from the covariance, and so tells no more of any row than that does. Float32 is enough for it, though
-not for Σ itself: whatever the rounding, Rᵀ R has no negative variance, and a small variance keeps its own digits.
-"""
+"""The count, mean and covariance Σ of the features over some rows, how they merge, and a compact factor of Σ."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,29 +14,34 @@ from osls_dask.maths.summaries.profiles import NO_PROFILE, mixed_profile
 from osls_dask.maths.summaries.sample import effective_rows
 from osls_dask.maths.summaries.symmetric import Symmetric, add_outer, pack, packed_size, unpack
 
-WIDEST = 16_384  # a small root in a file must not be able to claim a huge matrix
+WIDEST = 16_384  # the most features of a `Root`: a small one in a file must not expand into a huge matrix
 LARGEST = float(np.finfo(np.float32).max)
-# Of the largest second moment of a feature. What is left below that is the rounding of Σ, and no ridge is so small.
+# Factoring stops at this fraction of the largest second moment of a feature. Smaller variances are rounding errors, and
+# far below any ridge.
 NEGLIGIBLE = 1e-13
 
 
 def root_size(rank: float | np.ndarray, width: int) -> np.ndarray:
-    """Count the values of a root."""
+    """The number of values that a `Root` of this rank and width stores."""
     rank = np.minimum(rank, width)
     return rank * width - rank * (rank - 1) // 2
 
 
 @dataclass(frozen=True, eq=False)
 class Root:
-    """Row k of R is 0 at the k pivots before its own, and those zeros are left out."""
+    """A pivoted Cholesky factor R, (rank, width), with Σ = Rᵀ R. Row k is 0 at the k earlier pivots, and omits them.
+
+    R is computed from Σ, so it reveals no more of any row than Σ does. Float32 is enough for R, though not for Σ:
+    whatever the rounding, Rᵀ R has no negative variance, and a small variance keeps its digits.
+    """
 
     width: int
-    pivots: np.ndarray  # (rank,): the feature that each row of R completes
+    pivots: np.ndarray  # (rank,): the pivot feature of each row of R
     values: np.ndarray  # float32, row by row
 
     @classmethod
     def factor(cls, covariance: np.ndarray, mean: np.ndarray) -> Self | None:
-        """Factor a packed covariance about this mean, unless it is too wide, or too large for float32."""
+        """Factor a packed covariance; the mean sets the tolerance. None if it is too wide, or overflows float32."""
         matrix = Symmetric(covariance)
         largest = (matrix.diagonal + mean**2).max(initial=0)
         if np.sqrt(largest) > LARGEST or matrix.width > WIDEST:
@@ -77,14 +78,14 @@ else:  # store/codec.py goes by the annotations, and cannot read that union. A c
 class Moments:
     """The count, mean and covariance of φ over some rows, in float64."""
 
-    count: int | float  # of rows that are weighted or were drawn at different rates: the equal rows that they are worth
+    count: int | float  # the effective sample size, if rows are weighted or were drawn at different rates
     mean: np.ndarray  # (D,)
-    stored: Covariance  # the covariance: packed, or as its root
+    stored: Covariance  # the covariance: packed, or as a `Root`
     profile: np.ndarray = field(default_factory=NO_PROFILE.copy)  # (d, 32): the same rows' quantiles of the inputs
     histogram: Histogram | None = None  # of the same rows, if the feature map has prototypes
-    # These two are for weighted rows alone.
-    mass: float | None = None  # the weight that they stand for
-    noise: "Moments | None" = None  # of the same rows under the squares of their weights, as a mean's error has them
+    # These two are set only for weighted rows.
+    mass: float | None = None  # the total weight that the rows stand for
+    noise: "Moments | None" = None  # of the same rows with squared weights, which give the error of their mean
 
     @classmethod
     def empty(cls, width: int) -> Self:
@@ -103,7 +104,7 @@ class Moments:
 
     @property
     def covariance(self) -> np.ndarray:
-        """Packed; divided by the count, not by the count less 1. A root is multiplied out each time."""
+        """Σ, packed, and divided by n rather than n − 1. A `Root` is multiplied out on each call."""
         return self.stored.covariance() if isinstance(self.stored, Root) else self.stored
 
     @cached_property
@@ -113,16 +114,16 @@ class Moments:
 
     @property
     def weight(self) -> float:
-        """What it counts for beside other samples that were drawn with it."""
+        """The sample's weight relative to others drawn with it: its mass, or its count if it is unweighted."""
         return self.count if self.mass is None else self.mass
 
     def compact(self) -> Self:
-        """Keep the covariances as their roots."""
+        """Store the covariances as `Root` factors."""
         stored = self.stored if isinstance(self.stored, Root) else Root.factor(self.stored, self.mean) or self.stored
         return replace(self, stored=stored, noise=self.noise and self.noise.compact())
 
     def expanded(self) -> Self:
-        """Multiply any roots out."""
+        """Turn any `Root` factors back into covariances."""
         return replace(self, stored=self.covariance, noise=self.noise and self.noise.expanded())
 
     def select(self, kept: np.ndarray) -> Self:
@@ -160,19 +161,19 @@ class Moments:
         mean = self.mean + part * step
         histogram = self.histogram.mixed(other.histogram, part) if self.histogram and other.histogram else None
         mass = None if self.mass is other.mass is None else weight + other_weight
-        if self.stored is other.stored:  # it was pooled over many classes, and stays so
+        if self.stored is other.stored:  # the covariance is shared by many classes, and stays so
             return replace(self, count=count, mean=mean, histogram=histogram, mass=mass)
         within = mixed_covariance([self, other], np.array([1 - part, part]))
         covariance = add_outer(within.packed, step[:, None], [part * (1 - part)])
         profile = mixed_profile([self.profile, other.profile], [1 - part, part])
         noise = self.noise + other.noise if self.noise and other.noise else None
         both = Moments(count, mean, covariance, profile, histogram, mass, noise)
-        # Small groups stay small. A large one is not factored again for each part that it gains.
+        # Keep a low-rank result as a `Root`. A larger one stays a covariance, to spare factoring it at every merge.
         return both.compact() if self._rank + other._rank < len(mean) / 2 else both
 
     @property
     def _rank(self) -> int:
-        """At most."""
+        """An upper bound on the rank of the covariance."""
         return len(self.stored.pivots) if isinstance(self.stored, Root) else len(self.mean)
 
 
@@ -183,7 +184,7 @@ def mixed_covariance(parts: Sequence[Moments], weights: np.ndarray) -> Symmetric
 
 
 def with_distinct_covariances(parts: Sequence[Moments], weights: Iterable[float]) -> list[tuple[Moments, float]]:
-    """Take one of the parts that share a pooled covariance, with the weight of them all."""
+    """One part for each distinct covariance array, with the total weight of the parts that share the array."""
     distinct: dict[int, tuple[Moments, float]] = {}
     for part, weight in zip(parts, weights, strict=True):
         _, so_far = distinct.get(id(part.stored), (part, 0.0))

@@ -1,7 +1,7 @@
-"""A profile is a few quantiles of each standardised column, (d, POINTS). It names columns; no share depends on it.
+"""A *profile* is POINTS quantiles of each standardised column, (d, POINTS). It shows which columns have changed.
 
-A quantile would be one row's own value. So the sorted values are averaged in runs of LEAST_ROWS that do not overlap,
-and the profile is read off between those means. Fewer rows than that have no profile.
+An exact quantile would reveal one row's value. So the sorted values are averaged in disjoint runs of LEAST_ROWS, and
+the quantiles are interpolated between those means. Fewer than LEAST_ROWS rows have no profile.
 """
 
 from collections.abc import Sequence
@@ -10,16 +10,16 @@ import numpy as np
 
 from osls_dask.maths.summaries.sketch import LEAST_ROWS
 
-POINTS = 32  # each stands for as many rows
+POINTS = 32  # quantiles, at evenly spaced levels
 LEVELS = (np.arange(POINTS) + 0.5) / POINTS
-PROFILE_ROWS = 2000  # the most that are sorted
+PROFILE_ROWS = 2000  # the most rows that are sorted
 NO_PROFILE = np.zeros((0, POINTS))
 
 
 def profile_of(rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The profile of (d, n) rows, with any (n,) weights."""
     weights = np.ones(rows.shape[1]) if weights is None else weights
-    if len(weights) > PROFILE_ROWS:  # take rows at even steps through the weight, and count how often each is met
+    if len(weights) > PROFILE_ROWS:  # systematic sampling by weight; a row's new weight is its number of draws
         steps = (np.arange(PROFILE_ROWS) + 0.5) / PROFILE_ROWS * weights.sum()
         chosen, weights = np.unique(np.searchsorted(np.cumsum(weights), steps), return_counts=True)
         rows = rows[:, chosen]
@@ -32,7 +32,7 @@ def profile_of(rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarra
 
 
 def mixed_profile(profiles: Sequence[np.ndarray], weights: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The profile of the rows of those that have one, in these proportions."""
+    """The profile of a mixture of the profiles, with these weights. Empty profiles are left out."""
     present = [index for index, profile in enumerate(profiles) if len(profile) and weights[index] > 0]
     if not present:
         return NO_PROFILE

@@ -11,13 +11,14 @@ import numpy as np
 
 from osls_dask.maths.summaries.sample import scramble
 
-# Equal rows may be separate draws if columns that were independent would give so many of the distinct rows that value.
+# Equal rows count as separate draws if, with independent columns, at least this many of the distinct rows would be
+# expected to have their value.
 CHANCE = 0.05
-# So are those of a default value, which stands out: it is this many times as frequent as the value of this rank.
+# So do the rows of a default value: one that is over HEAP times as frequent as the HEAP-th most frequent value.
 HEAP = 10
-SEVERAL = 4
-ECHOES = 128  # the earlier inputs that each is compared with
-CELLS = 2**13  # to a standardised unit. They are so wide that another rounding of a row seldom moves it to the next
+SEVERAL = 4  # with more different counts than this, a common divisor of them shows that the whole table was repeated
+ECHOES = 128  # the earlier inputs that each input is compared with, to find redundant ones
+CELLS = 2**13  # hash cells per standardised unit: wide enough that different rounding seldom changes a row's cell
 
 
 class Draws(NamedTuple):
@@ -29,14 +30,14 @@ class Draws(NamedTuple):
 
     @property
     def copied_part(self) -> float:
-        """The part of the rows that have a copy."""
+        """The fraction of the rows that have a copy."""
         return float((np.bincount(self.numbers)[self.numbers] > 1).mean())
 
 
 class Repeats(NamedTuple):
-    """What the copies in a key's sample say of all its rows."""
+    """The effect of copies on all of a key's rows, estimated from its sample."""
 
-    design_effect: float  # the factor by which they raise the variance of its mean
+    design_effect: float  # the factor by which copies raise the variance of the key's mean
     reach: float  # the rows that are sampled or are copies of sampled ones, for each sampled row
 
 
@@ -61,7 +62,7 @@ def find_draws(rows: np.ndarray, seed: int) -> Draws:
 def distinct_rows(rows: np.ndarray, keys: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Find the draws of (n, d) standardised rows within each of their (n,) keys.
 
-    Returns the first row of each draw, in a random order that that of the rows has no part in; and of each row's draw.
+    Returns the index of each draw's first row, shuffled regardless of the input order; and that index for every row.
     """
     firsts = []
     own_firsts = np.empty(len(rows), int)
@@ -74,9 +75,9 @@ def distinct_rows(rows: np.ndarray, keys: np.ndarray, seed: int) -> tuple[np.nda
 
 
 def measure_repeats(draws: Draws, weights: np.ndarray, all_rows: int) -> Repeats | None:
-    """Judge all of a key's rows by a sample of them with these (n,) weights. None if it has no copies.
+    """Estimate the effect of copies among `all_rows` rows, from a sample with (n,) weights. None if it has no copies.
 
-    A pair of copies is sampled with the square of the rate, and a row with the rate itself.
+    At the sampling rate π, a row is sampled with the probability π, and a pair of copies with π².
     """
     sampled_rows = len(draws.numbers)
     if len(draws.firsts) == sampled_rows:
@@ -87,9 +88,10 @@ def measure_repeats(draws: Draws, weights: np.ndarray, all_rows: int) -> Repeats
 
 
 def _rows_to_a_draw(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """For (d, k) distinct rows with (k,) counts: the whole count of copies, and else their usual count.
+    """The rows per draw, for each of (d, k) distinct rows with (k,) counts.
 
-    So a table that was doubled has the same draws as before, whatever its columns are.
+    Copies of one draw get their whole count. Rows that coincide by chance, or hold a default value, get the usual
+    number of copies. So a table that was doubled has the same draws as before, whatever its columns are.
     """
     expected = np.full(len(counts), float(len(counts)))
     earlier: list[np.ndarray] = []
@@ -98,7 +100,8 @@ def _rows_to_a_draw(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
         open_rows = np.flatnonzero(expected >= CHANCE)
         if not len(open_rows):
             break
-        # Inputs that say the same of a row, as a null's flag and its filling do, are shared with as many other rows.
+        # An input that repeats an earlier one, as a null's flag and its filled value do, must not count twice. It is
+        # recognised by its value having the same frequency.
         sharing = frequencies[places[open_rows]]
         is_echo = np.any([one[open_rows] == sharing for one in earlier], axis=0) & (sharing > 1)
         expected[open_rows] *= np.where(is_echo, 1, sharing / len(counts))

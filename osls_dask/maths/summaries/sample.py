@@ -1,6 +1,6 @@
-"""Sampled rows: the hash that draws them, the equal rows that weighted ones are worth, and the rows themselves.
+"""Samples of rows, the hash that draws them, and the effective size and counting error of weighted rows.
 
-A row's *square* is the square of its part of all the weight. The squares of n equal rows add up to 1/n.
+A row's *square* is (w / Σ w)², its squared fraction of the weight. The squares of n equal rows add up to 1/n.
 """
 
 from collections.abc import Sequence
@@ -18,22 +18,22 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
 
 
 def effective_rows(weights: Sequence[float] | np.ndarray, rows: Sequence[float] | np.ndarray | float = 1) -> float:
-    """The equal rows that some sets are worth, each of which has this weight and is worth these `rows` (Kish, 1965)."""
+    """Kish's effective sample size, (Σ w)² / Σ (w² / n), of sets with total `weights` w and effective `rows` n."""
     parts = np.asarray(weights, float) / np.sum(weights)
     return float(1 / (parts**2 / rows).sum())
 
 
 def counting_covariance(shares: np.ndarray, squares: np.ndarray, all_squares: float) -> np.ndarray:
-    """The (k, k) covariance of the shares of k sets of rows, from the sum of the squares in each, and in all the rows.
+    """The (k, k) covariance of the shares of k sets of rows, from the sum of squares of each set and of all rows.
 
-    With n equal rows it is the multinomial's. A share that rests on a few heavy rows is far less sure.
+    With n equal rows it is the multinomial's. A share that rests on a few heavy rows has a far larger variance.
     """
     crossed = np.outer(squares, shares)
     return np.diag(squares) - crossed - crossed.T + max(all_squares, squares.sum()) * np.outer(shares, shares)
 
 
 def rows_behind_share(share: float, squares: float, all_squares: float) -> float:
-    """The equal rows that would count one share as surely, but no more than all the rows are worth."""
+    """The n at which share (1 − share) / n is the share's variance, but at most the effective size of all rows."""
     if not 0 < share < 1:
         return 1 / all_squares
     variance = squares * (1 - share) ** 2 + (all_squares - squares) * share**2
@@ -41,24 +41,24 @@ def rows_behind_share(share: float, squares: float, all_squares: float) -> float
 
 
 class Sample(NamedTuple):
-    """Standardised rows, and what each stands for."""
+    """Standardised rows and their weights."""
 
     rows: np.ndarray  # (n, d) float32
-    parts: np.ndarray  # (n,): of the key's rows, or of their weight. They sum to 1
+    parts: np.ndarray  # (n,): the fraction of the key's weight that each row stands for. They sum to 1
 
     @property
     def effective_rows(self) -> float:
         return effective_rows(self.parts)
 
     def thinned(self, most: int) -> Self:
-        """Keep at most so many rows, at even steps through the parts. To do so twice changes nothing."""
+        """Keep at most `most` rows, by systematic sampling on the weights. Thinning again changes nothing."""
         if len(self.parts) <= most:
             return self
         chosen, times = np.unique(self._at_even_steps(most), return_counts=True)
         return type(self)(self.rows[chosen], times / most)
 
     def evenly(self, most: int) -> np.ndarray:
-        """Give at most so many rows of equal weight, in random order. A heavy row may come several times."""
+        """Resample to at most `most` rows of equal weight, in random order. A heavy row may come several times."""
         chosen = self._at_even_steps(min(most, max(len(self.parts), round(1 / np.median(self.parts)))))
         return self.rows[np.random.default_rng(0).permutation(chosen)]
 
@@ -68,7 +68,7 @@ class Sample(NamedTuple):
         return type(self)(self.rows[order], self.parts[order])
 
     def first(self, count: int) -> Self:
-        """At most that many rows, which then stand for the whole."""
+        """The first `count` rows, with their weights scaled to sum to 1."""
         parts = self.parts[:count]
         return type(self)(self.rows[:count], parts / parts.sum())
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from osls_dask.maths.summaries.k_means import cluster_means, partition, renumbered, squared_distances
 
-LEAST_ROWS = 5  # that a centre stands for, so that no file gives a row away
+LEAST_ROWS = 5  # per centre, so that no file reveals a row
 MOST_CENTRES = 512
 # Wide rows get fewer centres, down to LEAST_CENTRES, so that a sketch stays near a megabyte.
 MOST_VALUES = 131_072
 LEAST_CENTRES = 32
 
-MOST_ROWS = 16_000  # that are sketched. The classifier gains little from more, and is slower for them
+MOST_ROWS = 16_000  # source rows are sketched. The classifier gains little from more, and is slower for them
 MOST_SOURCE_CENTRES = MOST_ROWS // LEAST_ROWS
 NO_BATCH = 0.0  # stands for the batch of a row that has none
 LEAST_BATCH_ROWS = 50  # the mean of a smaller batch says more of chance than of drift
@@ -21,7 +21,7 @@ LEAST_BATCHES = 3  # one to hold out, and two to show how batches differ
 
 
 def most_centres(n_inputs: int) -> int:
-    """Give the size of a large target's sketch."""
+    """The most centres that a sketch of rows with `n_inputs` values may have."""
     return int(np.clip(MOST_VALUES // n_inputs, LEAST_CENTRES, MOST_CENTRES))
 
 
@@ -31,16 +31,14 @@ class Sketch:
 
     centres: np.ndarray  # (K, d)
     scatter: np.ndarray  # (K,): the mean squared distance from a cluster's rows to its centre
-    sampled: (
-        np.ndarray
-    )  # (K,): the rows that were clustered; if they differ in weight, the equal rows that they are worth
-    weights: np.ndarray  # (K,): the rows, or the weight, that those stand for
+    sampled: np.ndarray  # (K,): each cluster's sampled rows; their effective number, if weighted
+    weights: np.ndarray  # (K,): the rows, or the weight, that each cluster stands for in the whole data
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, weights: np.ndarray | None = None) -> Self | None:
         """Sketch (n, d) rows, unless they are too few for a single centre.
 
-        Any (n,) weights give the clusters their sizes alone: a centre that followed a heavy row would give it away.
+        Optional (n,) weights set only the clusters' sizes: a weighted centre could reveal a heavy row.
         """
         if len(rows) < LEAST_ROWS:
             return None
@@ -62,17 +60,17 @@ class Sketch:
 
     @property
     def parts(self) -> np.ndarray:
-        """The part of the rows that each centre stands for, (K,)."""
+        """The fraction of the weight that each centre stands for, (K,)."""
         return self.weights / self.weights.sum()
 
     @property
     def squares(self) -> np.ndarray:
-        """The sum of the squares of its rows' own parts, for each centre, (K,)."""
+        """Σ (w / Σ w)² over each cluster's rows, (K,)."""
         return self.parts**2 / self.sampled
 
     @property
     def effective_rows(self) -> float:
-        """The equal rows that the sample is worth, by Kish's formula."""
+        """Kish's effective size of the sample."""
         return float(1 / self.squares.sum())
 
     def standing_for(self, rows: float) -> Self:
@@ -84,7 +82,7 @@ class Sketch:
         return type(self)(self.centres[kept], self.scatter[kept], self.sampled[kept], self.weights[kept])
 
     def __add__(self, other: "Sketch") -> "Sketch":
-        """Of both sets of rows, with no more centres than one sketch may have."""
+        """Merge two sketches, joining the nearest clusters until at most `most_centres` are left."""
         joined = join_sketches([self, other])
         while (surplus := len(joined.centres) - most_centres(joined.centres.shape[1])) > 0:
             joined = joined._pooled(_cheapest_pairs(joined, surplus))
@@ -129,7 +127,7 @@ def _cheapest_pairs(sketch: Sketch, most_pairs: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class SourceSketch:
-    """K clusters of the source's rows."""
+    """K clusters of the source's rows, with the class and the batch of each."""
 
     sketch: Sketch
     class_rows: np.ndarray  # (K, c): the rows of each class in a cluster. Only format 2 has several classes in one
@@ -170,19 +168,20 @@ class SourceSketch:
         return type(self)(self.sketch.take(kept), self.class_rows[kept], self.batches[kept])
 
     def among_classes(self, places: list[int], n_classes: int) -> Self:
-        """Give its classes these places among more classes."""
+        """Renumber the classes: class i becomes `places[i]`, of `n_classes` in all."""
         class_rows = np.zeros((len(self.class_rows), n_classes))
         class_rows[:, places] = self.class_rows
         return type(self)(self.sketch, class_rows, self.batches)
 
     def __add__(self, other: "SourceSketch") -> "SourceSketch":
-        """Of both sources. Surplus clusters are dropped, not pooled, so that the rest stay as fine as a target's."""
+        """Merge two sources. Surplus clusters are dropped, not joined, so that the rest stay as fine as a target's."""
         joined = SourceSketch(
             join_sketches([self.sketch, other.sketch]),
             np.vstack([self.class_rows, other.class_rows]),
             np.concatenate([self.batches, other.batches]),
         )
-        # A cluster's turn is a random place within its class in its batch, so the crowded ones lose theirs first.
+        # A cluster's turn is uniform from 0 to the number of clusters of its class and batch. The lowest turns are
+        # kept, so the largest such cells lose clusters first.
         cells = np.column_stack([joined.batches, joined.class_rows.argmax(axis=1)])
         _, cell_numbers, sizes = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
         turns = np.random.default_rng(0).random(len(cells)) * sizes[cell_numbers.ravel()]

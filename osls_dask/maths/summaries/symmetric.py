@@ -1,4 +1,4 @@
-"""Symmetric (D, D) matrices, kept as one triangle, which is half of the memory and of every pass over it.
+"""Symmetric (D, D) matrices, kept as one triangle, which halves the memory and the work on them.
 
 The upper triangle row by row is what LAPACK calls the lower one, packed by columns.
 """
@@ -32,7 +32,7 @@ def unpack(packed: np.ndarray, width: int) -> np.ndarray:
 
 
 def add_outer(packed: np.ndarray, columns: np.ndarray, weights: Iterable[float]) -> np.ndarray:
-    """Add w v vᵀ for each of the (D, k) columns and its weight. The packed matrix is used up."""
+    """Add w v vᵀ for each of the (D, k) columns and its weight. `packed` is overwritten."""
     for column, weight in zip(columns.T, weights, strict=True):
         packed = blas.dspr(len(columns), weight, column, packed, lower=True, overwrite_ap=True)
     return packed
@@ -60,18 +60,18 @@ class Cholesky(NamedTuple):
     """The factor L of a matrix L Lᵀ. Its methods take a (D,) vector or (D, k) columns."""
 
     width: int
-    folded: np.ndarray  # L in LAPACK's rectangular full packed form, which has no room to spare and is as quick
+    folded: np.ndarray  # L in LAPACK's rectangular full packed form: half the memory of a square, and as quick
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:
-        """L⁻¹ times them."""
+        """L⁻¹ times the columns."""
         return self._divide(columns, "N")
 
     def weigh(self, whitened: np.ndarray) -> np.ndarray:
-        """L⁻ᵀ times them, which turns a direction among whitened features into weights of the features themselves."""
+        """L⁻ᵀ times the columns, which turns a direction among whitened features into weights of the features."""
         return self._divide(whitened, "T")
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
-        """(L Lᵀ)⁻¹ times them."""
+        """(L Lᵀ)⁻¹ times the columns."""
         return self.weigh(self.whiten(columns))
 
     def colour(self, whitened: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ class Cholesky(NamedTuple):
 
 
 class Symmetric:
-    """A matrix that is never changed. It adds, scales and multiplies as an array does."""
+    """An immutable packed symmetric matrix, with +, −, * by a number, and @."""
 
     __array_priority__ = 1.0  # so that a NumPy number leaves a product to this class
 
@@ -134,7 +134,7 @@ class Symmetric:
         return float(self.diagonal.sum())
 
     def trace_with(self, other: "Symmetric") -> float:
-        """The trace of their product."""
+        """tr(A B), for this matrix A and another B."""
         return float(2 * (self.packed @ other.packed) - self.diagonal @ other.diagonal)
 
     def forms(self, vectors: np.ndarray) -> np.ndarray:
@@ -146,7 +146,7 @@ class Symmetric:
         return float(vector @ blas.dspmv(self.width, 1.0, self.packed, vector, lower=True))
 
     def trace_of_cube(self) -> float:
-        """To float32's precision. With A = T + Tᵀ for a triangle T, it is 2 tr T³ + 6 tr T² Tᵀ."""
+        """tr A³, to float32's precision. With A = T + Tᵀ for a triangular T, it is 2 tr T³ + 6 tr T² Tᵀ."""
         scale = np.abs(self.diagonal).max() or 1.0  # which keeps the entries within float32's range
         scaled = np.multiply(self.packed, 1 / scale, out=np.empty(len(self.packed), np.float32), casting="same_kind")
         scaled[_diagonal_places(self.width)] /= 2
@@ -156,7 +156,7 @@ class Symmetric:
         return float(np.sum(self.diagonal**3) / 4 + 6 * scale**3 * by_column.sum(dtype=float))
 
     def factor(self) -> Cholesky:
-        """Factor it. It must be positive definite."""
+        """The Cholesky factor. Raises LinAlgError unless the matrix is positive definite."""
         folded, _ = lapack.dtpttf(self.width, self.packed, uplo="L")
         folded, failed = lapack.dpftrf(self.width, folded, uplo="L", overwrite_a=True)
         if failed or not np.isfinite(self.trace):
@@ -182,7 +182,7 @@ class Symmetric:
     __rmul__ = __mul__
 
     def __matmul__(self, columns: np.ndarray) -> np.ndarray:
-        """Multiply (D, k) columns. It is unpacked once that pays: for many columns, or for a third product."""
+        """Multiply (D, k) columns. The matrix is unpacked once that pays: for many columns, or a third product."""
         self._products += 1
         is_few = 0 < columns.shape[1] <= FEW_COLUMNS
         if is_few and self._products < 3:

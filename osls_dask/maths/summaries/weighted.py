@@ -1,6 +1,6 @@
-"""The summary of weighted rows, from what one pass finds of them.
+"""The summary of weighted rows, from the sums and the samples of one pass.
 
-A row is sampled with a chance in proportion to its weight, up to 1. It then *stands for* its weight over that chance.
+A row of weight w is sampled with a probability π in proportion to w, up to 1. It then *stands for* the weight w/π.
 """
 
 from dataclasses import replace
@@ -13,17 +13,17 @@ from osls_dask.maths.summaries.moments import Moments
 from osls_dask.maths.summaries.repeats import Repeats
 from osls_dask.maths.summaries.sketch import Sketch
 
-LEAST_LEFT = 1e-3  # of the weight, outside a sample. With less, float32's rounding would show in the difference
+LEAST_LEFT = 1e-3  # the least fraction of the weight outside a sample. With less, float32's rounding would show
 
 
 class WeightedSums(NamedTuple):
-    """Of one key's rows, in which w is a row's own weight."""
+    """Sums over one key's rows, where w is a row's weight."""
 
     rows: int
     mass: float  # Σ w
     squares: float  # Σ w²
     total: np.ndarray  # (D,): Σ w φ
-    # The same sums over sample B, less those over sample A.
+    # Σ w and Σ w φ over sample B, less the same over sample A.
     mass_swing: float
     swing: np.ndarray
     are_own: bool = True  # if not, the rows have no weights, and only their copies make them count unevenly
@@ -38,7 +38,7 @@ class WeightedSums(NamedTuple):
 
 
 def summarize_weighted(sums: WeightedSums, samples: tuple[Moments, Moments], sketch: Sketch | None) -> KeySummary:
-    """The samples' masses may be in any one unit, and so may those of their noise."""
+    """Build a key's summary. The samples' masses, and those of their `noise`, are rescaled to match the sums."""
     count = max(sums.mass**2 / sums.squares, 1)
     mean = sums.total / sums.mass
     held_out = np.stack([_mean_outside(sums, 1), _mean_outside(sums, -1)]) * count
@@ -60,10 +60,10 @@ def summarize_weighted(sums: WeightedSums, samples: tuple[Moments, Moments], ske
 
 
 def _mean_outside(sums: WeightedSums, sign: int) -> np.ndarray:
-    """The mean without sample A (1), or without B (−1).
+    """The weighted mean without sample A (`sign` 1), or without B (−1).
 
-    A sample holds more than its part of the heavy rows, so what is left without it would be biased. The other sample,
-    which is drawn alike, is counted twice in its place.
+    A sample is rich in heavy rows, so the mean of the remaining rows would be biased. The other sample, which is drawn
+    in the same way, is counted twice to make up for it.
     """
     mass = sums.mass + sign * sums.mass_swing
     if mass < LEAST_LEFT * sums.mass:

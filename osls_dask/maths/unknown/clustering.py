@@ -1,7 +1,8 @@
 """From a sample of unknown rows to their clusters.
 
-A mixture describes the sample, in more components than there are clusters. Those that no valley parts are joined. What
-is then mostly known rows, or is scattered around the known classes, is left to the *strays*.
+A mixture with more components than there are clusters is fitted to the sample. Components with no density valley
+between them are joined. Groups of mostly known rows, and groups scattered around the known classes, count as
+*outliers*.
 """
 
 from dataclasses import dataclass
@@ -18,29 +19,29 @@ FITTED_ROWS = 4000  # that the mixture is fitted to, in about a second
 
 
 class Sample(NamedTuple):
-    """Rows that were drawn by their weight and their chance of being unknown."""
+    """Rows that were drawn in proportion to their weight times their probability of being unknown."""
 
     points: Points
     masses: np.ndarray  # (n,): the unknown weight that each stands for
-    probabilities: np.ndarray  # (n,)
+    probabilities: np.ndarray  # (n,): of being unknown
 
     @property
     def counts(self) -> np.ndarray:
-        """The masses, scaled so that they add up to the equal rows that they are worth."""
+        """The masses, scaled so that they add up to Kish's effective sample size."""
         return self.masses * self.masses.sum() / (self.masses**2).sum()
 
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """Gives any row its chances of being in each of k clusters, of which the largest is first, and of being a stray."""
+    """Gives any row its probabilities of being in each of k clusters, the largest first, and of being an outlier."""
 
     space: Space
     mixture: Mixture
-    owners: np.ndarray  # (K, k + 1): 1 where a component belongs to a cluster, or to the strays
+    owners: np.ndarray  # (K, k + 1): 1 where a component belongs to a cluster, or (last) to the outliers
 
     @classmethod
     def fit(cls, known: KnownClasses, sample: Sample, is_new: np.ndarray) -> Self | None:
-        """Find the clusters, if there are any. `is_new` says which of the sample's marks the classes lack."""
+        """Find the clusters, if there are any. `is_new` says which of `Points.marks` the known classes lack."""
         if np.sum(sample.probabilities > 0.5) < LEAST_ROWS:
             return None
         space = Space.fit(known, sample.points, sample.masses, is_new)
@@ -51,10 +52,10 @@ class Clustering:
         centre[: space.measure_axes.size] = space.measure_axes.along(known.whitened_centres).mean(axis=0)
         mixture = Mixture.fit(coordinates, sample.counts, centre)
         components = mixture.memberships(coordinates).argmax(axis=1)
-        heaps = Components(
+        assigned = Components(
             space, space.whitened(sample.points), coordinates, sample.counts, sample.probabilities, components
         )
-        clusters = heaps.clusters(mixture.size)[:MOST_CLUSTERS]
+        clusters = assigned.clusters(mixture.size)[:MOST_CLUSTERS]
         numbers = np.full(len(mixture.weights), len(clusters))
         for number, group in enumerate(clusters):
             numbers[list(group)] = number
@@ -65,12 +66,12 @@ class Clustering:
         return int(self.owners.shape[1]) - 1
 
     def memberships(self, coordinates: np.ndarray) -> np.ndarray:
-        """(n, k + 1), for rows that are taken to be unknown and have these (n, q) coordinates in its space."""
+        """The (n, k + 1) probabilities for rows with (n, q) coordinates in `space`, given that they are unknown."""
         return self.mixture.memberships(coordinates) @ self.owners
 
 
 def thinned(masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keep at most FITTED_ROWS of a sample, by Duffield's priorities. Returns their indices and their new masses."""
+    """Keep at most FITTED_ROWS of a sample, by priority sampling (Duffield). Returns indices and new masses."""
     if len(masses) <= FITTED_ROWS:
         return np.arange(len(masses)), masses
     priorities = masses / (1 - np.random.default_rng(0).random(len(masses)))

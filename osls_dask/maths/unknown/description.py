@@ -7,20 +7,20 @@ from scipy import special
 
 from osls_dask.maths.summaries.profiles import POINTS
 
-SHARPNESS = 12  # a row's chance of becoming a candidate is its chance of being unknown to this power
-VARIED_ROWS = 500  # of a cluster are chosen for their variety; any more go by their tickets alone
-# A row's merit is its sureness to one power, times its squared distance from the rows chosen before to another.
+SHARPNESS = 12  # a row is drawn as a candidate example in proportion to P(unknown) to this power
+VARIED_ROWS = 500  # examples per cluster are chosen for variety; any more come in the order of their `lottery` tickets
+# An example's merit is P(in the cluster)^SURENESS_POWER × (squared distance to the examples so far)^DISTANCE_POWER.
 SURENESS_POWER = 8
 DISTANCE_POWER = 0.2
 
-WILD_QUANTILE = 0.98  # gaps beyond it are pulled in, so that a few wild rows do not choose the columns
-ROUNDING = 1e-5  # of a level's inputs, which have been through float32
+WILD_QUANTILE = 0.98  # larger gaps are clipped, so that a few extreme rows do not choose the columns
+ROUNDING = 1e-5  # the tolerance in comparing a level's inputs, which have been through float32
 
 
 class Whole(NamedTuple):
     """What is known of the unknown share as a whole."""
 
-    scored: float  # the mean of the rows' chances
+    scored: float  # the mean of the rows' probabilities of being unknown
     share: float  # the estimate, and the ends of its interval
     low: float
     high: float
@@ -29,10 +29,11 @@ class Whole(NamedTuple):
 def cluster_shares(
     whole: Whole, masses: np.ndarray, probabilities: np.ndarray, memberships: np.ndarray, confidence: float
 ) -> np.ndarray:
-    """(k + 1, 3): the share of each cluster and last of the strays, and the ends of its interval.
+    """(k + 1, 3): the share and its interval's ends, for each cluster and last for the outliers.
 
-    The n sampled rows stand for (n,) unknown masses, and have (n,) chances and (n, k + 1) memberships. An interval has
-    three errors, taken as independent: the cluster's part of the whole's, that of the sample, and the rows in doubt.
+    The n sampled rows have (n,) unknown masses, (n,) probabilities of being unknown and (n, k + 1) memberships. An
+    interval adds three errors in squares: the cluster's part of the whole share's error, the sampling error, and the
+    *doubt*. That is the mean of q (1 − q), where q is a row's probability of being unknown and in the cluster.
     """
     if not masses.sum():
         figures = np.zeros((memberships.shape[1], 3))
@@ -41,11 +42,11 @@ def cluster_shares(
     weights = masses / masses.sum()
     parts = weights @ memberships
     least, most = _wilson(parts, 1 / (weights @ weights), confidence)
-    # Were the scores off, they would be so for many rows at once, and by most where they are least sure.
+    # Errors in the probabilities affect many rows at once, and most where q is near a half. So they do not average out.
     doubts = whole.scored * weights @ (memberships * (1 - probabilities[:, None] * memberships))
     scored = whole.scored * np.append(parts[:-1], weights @ (memberships[:, -1] * (probabilities > 0.5)))
-    # The slight chances of many known rows add up, and are taken from the unknown ones. So what the estimate leaves
-    # beside the clusters and the likely strays goes back to the clusters, as far as their rows are in doubt.
+    # Many known rows each get a small probability of being unknown, at the cost of the truly unknown rows. So the part
+    # of the estimate that the clusters and likely outliers leave goes back to the clusters, each up to its doubt.
     left = max(whole.share - scored.sum(), 0)
     given = min(left, doubts[:-1].sum())
     shares = scored + np.append(given * doubts[:-1] / max(doubts[:-1].sum(), 1e-300), left - given)
@@ -54,12 +55,12 @@ def cluster_shares(
     missed = np.hypot(np.sqrt(parts) * max(whole.high - min(whole.share, whole.scored), 0), left - given)
     above = np.hypot(missed, np.hypot(whole.scored * (most - parts), doubts))
     above[-1] = max(above[-1], whole.high - shares.sum())
-    lows = np.clip(scored - below, 0, whole.low)  # a part is no surer than the whole
+    lows = np.clip(scored - below, 0, whole.low)  # a cluster's lower end cannot exceed that of the whole
     return np.column_stack([shares, lows, np.minimum(shares + above, 1)])
 
 
 def _wilson(parts: np.ndarray, rows: float, confidence: float) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's interval with the correction for continuity, so that a fraction of a row is not told from none."""
+    """Wilson's interval with the correction for continuity, so that under half a row has a lower end of 0."""
     z = special.ndtri((1 + confidence) / 2)
 
     def end(part: np.ndarray, side: int) -> np.ndarray:
@@ -71,22 +72,26 @@ def _wilson(parts: np.ndarray, rows: float, confidence: float) -> tuple[np.ndarr
 
 
 def lottery(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A ticket for each of (n,) chances. The highest are a weighted sample; the highest chances are one peak."""
+    """A random ticket for each of (n,) probabilities p, by the Gumbel trick.
+
+    The highest tickets are a sample with the weights p^SHARPNESS. The highest p themselves would all lie at one peak.
+    """
     return SHARPNESS * np.log(np.maximum(probabilities, 1e-12)) - np.log(
         rng.standard_exponential(len(probabilities)) + 1e-300
     )
 
 
 def marks_of_copies(rows: np.ndarray) -> np.ndarray:
-    """A number for each of (n, d) rows. With irrational weights, two rows have the same sum only if they are copies."""
+    """A hash of each of (n, d) rows: a sum with irrational weights, so that only copies have the same."""
     return np.asarray((np.ascontiguousarray(rows) * np.sqrt(np.pi + np.arange(rows.shape[1]))).sum(axis=1))
 
 
 def choose_examples(owners: np.ndarray, sureness: np.ndarray, coordinates: np.ndarray, count: int) -> np.ndarray:
-    """The indices of at most `count` of n rows, which are in the order of their tickets.
+    """The indices of at most `count` examples among n rows, which are sorted by their `lottery` tickets.
 
-    Each has the number of its cluster, its chance of being in that, and (n, q) coordinates. Clusters take turns, as
-    often as the roots of their sure rows say, so that a small one has enough examples to be labelled.
+    Each row has a cluster number (`owners`), a probability of being in that cluster (`sureness`) and q coordinates.
+    Clusters take turns in proportion to √(their confident rows), so that a small one has enough examples to be
+    labelled.
     """
     turns = np.empty(len(owners))
     for owner in np.unique(owners):
@@ -98,7 +103,7 @@ def choose_examples(owners: np.ndarray, sureness: np.ndarray, coordinates: np.nd
 
 
 def _varied_order(sureness: np.ndarray, coordinates: np.ndarray, count: int) -> np.ndarray:
-    """Each next row is sure, and lies far from those before."""
+    """Order rows greedily: each next row is likely to be in the cluster, and lies far from the rows before it."""
     merits = sureness**SURENESS_POWER
     squared_distances = np.full(len(merits), 1e30)  # to the nearest chosen row
     ranks = np.full(len(merits), len(merits))
@@ -113,24 +118,24 @@ class DistinctiveColumn(NamedTuple):
     """A column in which some rows lie far from their nearest classes. The medians are standardised."""
 
     column: int
-    distance: float  # the root mean square, in spreads
+    distance: float  # the root mean square, in within-class standard deviations
     in_rows: float
     in_classes: float
 
 
 class DistinctiveGroup(NamedTuple):
-    """Some rows share a level, or lack a value, as those of their nearest classes seldom do."""
+    """A level, or a missing value, that is common in some rows and rare in their nearest classes."""
 
     group: int
-    distance: float  # the root mean square over all the rows, in a class's deviations of being in the group or not
-    in_rows: float  # the part of the rows that are in it
-    in_classes: float  # the part of their nearest classes' rows
+    distance: float  # the root mean square over all rows, in standard deviations of the indicator within a class
+    in_rows: float  # the fraction of the rows that are in the group
+    in_classes: float  # the same fraction in their nearest classes
 
 
 def distinctive_columns(
     rows: np.ndarray, centres: np.ndarray, class_std: np.ndarray, most: int
 ) -> list[DistinctiveColumn]:
-    """The columns in which (n, d) rows lie furthest from their own (n, d) centres. An infinite spread bars a column."""
+    """The columns in which (n, d) rows lie furthest from their own (n, d) centres. Infinite `class_std` bars one."""
     gaps = np.abs(rows - centres) / class_std
     tame_gaps = np.minimum(gaps, np.quantile(gaps, WILD_QUANTILE, axis=0))
     distances = np.sqrt((tame_gaps**2).mean(axis=0))
@@ -146,13 +151,13 @@ def distinctive_columns(
 
 
 def parts_at(points: np.ndarray, profiles: np.ndarray) -> np.ndarray:
-    """For each of n rows, the most that its class can have at its (n, k) point, by the class's (n, k, 32) profile."""
+    """For each of n rows, the largest fraction of its class that can equal its (n, k) point, by (n, k, 32) profiles."""
     return (np.abs(profiles - points[:, :, None]) < ROUNDING).mean(axis=2).min(axis=1)
 
 
 def distinctive_group(groups: np.ndarray, usual_parts: np.ndarray) -> DistinctiveGroup:
-    """The most surprising of (n,) groups, given for each row the part of its class that is in its group."""
-    variances = usual_parts * (1 - usual_parts) + 1 / POINTS  # a profile cannot tell a smaller part from none
+    """The most surprising of the rows' (n,) groups. `usual_parts` is the frequency of a row's group in its class."""
+    variances = usual_parts * (1 - usual_parts) + 1 / POINTS  # a profile cannot resolve a smaller fraction
     squared_distances = np.bincount(groups, (1 - usual_parts) ** 2 / variances) / len(groups)
     present = np.unique(groups)
     group = int(present[squared_distances[present].argmax()])

@@ -10,24 +10,24 @@ import numpy as np
 from osls_dask.maths.summaries.k_means import nearest_centres
 from osls_dask.maths.unknown.space import RESOLUTION, Space
 
-# A valley is at most this part of the lower peak. Two equal normal heaps have one from 3.1 deviations apart.
+# A valley's density is at most this fraction of the lower peak. Two equal normals have one from 3.1 deviations apart.
 DEPTH = 0.6
-CLEAR = 3.0  # the standard errors by which it must lie below that peak, since many are looked for
-LEAST_WINDOW = 12**0.5 * RESOLUTION  # which has that deviation
+CLEAR = 3.0  # the standard errors by which a valley must lie below that peak; high, since many places are tested
+LEAST_WINDOW = 12**0.5 * RESOLUTION  # the width of a uniform window whose standard deviation is RESOLUTION
 GRID = 48
 
-AT_HOME = 2.0  # deviations. Rows whose mean is nearer to a class's make no heap of their own in the measures
-ALIKE = 4.0  # the ratio of rows, or of variances, beyond which one component is the other's outskirts, not its peer
+AT_HOME = 2.0  # deviations. Rows whose mean is nearer to a class's are *at home*: like that class in numeric inputs
+ALIKE = 4.0  # the ratio of rows, or of variances, beyond which one component is the other's fringe, not its peer
 WIDE = 2.0  # times a class's variance
-SURROUNDINGS = 12  # times the volume that holds half of a cluster. Evenly spread rows would put 5 times its own there
+SURROUNDINGS = 12  # times the volume that holds half of a cluster. Uniform rows would put 5 times its rows around it
 
 Group = tuple[int, ...]  # the numbers of some components
 
 
 def gap_between(ours: np.ndarray, our_counts: np.ndarray, theirs: np.ndarray, their_counts: np.ndarray) -> float:
-    """Fisher's distance between two sets of (n, q) points; or infinity, if a valley parts them along his direction.
+    """The distance between two sets of (n, q) points along Fisher's discriminant; infinite if a valley lies between.
 
-    Each point counts for one of the (n,) parts of a row.
+    The (n,) counts are the points' weights, in rows.
     """
     size = ours.shape[1]
     if not size:
@@ -47,7 +47,7 @@ def gap_between(ours: np.ndarray, our_counts: np.ndarray, theirs: np.ndarray, th
 
 
 def shape_of(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and a covariance that is shrunk towards a ball: few rows would show a valley in their own noise."""
+    """The weighted mean, and covariance shrunk towards a sphere: few rows would show a valley in their own noise."""
     rows = counts.sum()
     mean = counts @ points / rows
     scatter = ((points - mean).T * counts) @ (points - mean) / rows
@@ -55,14 +55,14 @@ def shape_of(points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def shrunk(scatter: np.ndarray, rows: float) -> np.ndarray:
-    """Draw the (q, q) scatter of so many rows towards a ball, as 2q more rows would."""
+    """Shrink the (q, q) covariance of `rows` rows towards a multiple of the identity, as 2q more rows would."""
     width = len(scatter)
     ball = np.trace(scatter) / width * np.eye(width)
     return np.asarray(scatter + (ball - scatter) * 2 * width / (rows + 2 * width))
 
 
 def _has_valley(places: np.ndarray, counts: np.ndarray, start: float, stop: float, window: float) -> bool:
-    """Slide a window along a line, from one set's median to the other's, and count the rows in it."""
+    """Whether the count of rows in a window dips clearly as the window slides from one set's median to the other's."""
     order = np.argsort(places)
     before = np.append(0, np.cumsum(counts[order]))
     grid = np.linspace(start - window / 2, stop + window / 2, GRID)
@@ -74,18 +74,18 @@ def _has_valley(places: np.ndarray, counts: np.ndarray, start: float, stop: floa
 
 
 class ComponentGroup(NamedTuple):
-    """What the rows of some components are like. Distances are squared, and in a class's deviations."""
+    """Statistics of the rows of some components. Distances are squared, and in within-class standard deviations."""
 
     rows: float
-    chance: float  # their mean chance of being unknown
-    from_class: float  # from their mean to the nearest class's
-    from_middle: float  # and to the middle of all the classes
-    width: float  # their median variance along the measures' axes
-    is_of_classes: bool  # whether its rows lie about their nearest classes, be those several, as known rows do
+    chance: float  # their mean probability of being unknown
+    from_class: float  # from their mean to the nearest class's mean
+    from_middle: float  # from their mean to the mean of the classes' means
+    width: float  # their median variance along the numeric axes
+    is_of_classes: bool  # whether each row lies about its own nearest class, as known rows do
 
     @property
     def density(self) -> float:
-        """Of its unknown rows, as it would be in a plane. In all the coordinates, widths alone would decide it."""
+        """Unknown rows / variance, a density as if in 2 dimensions. In all q, the variance alone would decide it."""
         return self.rows * self.chance / (self.width + RESOLUTION**2)
 
     @property
@@ -99,38 +99,39 @@ class ComponentGroup(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """A sample of n rows, with each in its likeliest component."""
+    """A sample of n rows, each in its likeliest component, and the rules that join components into clusters."""
 
     space: Space
     whitened: np.ndarray  # (n, m)
     coordinates: np.ndarray  # (n, q)
-    counts: np.ndarray  # (n,): the part of a row that each counts for
-    probabilities: np.ndarray  # (n,)
+    counts: np.ndarray  # (n,): each row's weight; they sum to the effective sample size
+    probabilities: np.ndarray  # (n,): of being unknown
     components: np.ndarray  # (n,)
-    _heaps: dict[Group, ComponentGroup] = field(default_factory=dict)
+    _stats_by_group: dict[Group, ComponentGroup] = field(default_factory=dict)
     _gaps: dict[tuple[Group, Group], float] = field(default_factory=dict)
 
     def clusters(self, n_components: int) -> list[Group]:
-        """The clusters that the first so many components make, the largest first."""
+        """Group the components below `n_components`, which leaves out the background, into clusters, largest first."""
         singles: list[Group] = [(one,) for one in np.unique(self.components).tolist() if one < n_components]
-        singles = [one for one in singles if self._heap(one).is_mostly_unknown or not self._heap(one).is_at_home]
-        # Strays join only their like at first, or they would be taken for the outskirts of a cluster among them.
+        singles = [one for one in singles if self._stats(one).is_mostly_unknown or not self._stats(one).is_at_home]
+        # At first only groups of like width join, or outliers would be taken for the fringe of a cluster among them.
         groups = self._joined(self._chained(singles), self._are_as_wide)
         groups = self._joined([group for group in groups if not self._is_scattered(group)], lambda *_: True)
-        groups = [group for group in groups if self._heap(group).is_mostly_unknown]
-        groups.sort(key=lambda group: -self._heap(group).rows)
+        groups = [group for group in groups if self._stats(group).is_mostly_unknown]
+        groups.sort(key=lambda group: -self._stats(group).rows)
         for group in groups[::-1]:
             if not self._stands_out(group, groups):
                 groups.remove(group)
         return groups
 
     def _chained(self, singles: list[Group]) -> list[Group]:
-        """Link peers that no valley parts, the densest first. Seen whole, a bent cluster would seem to have a valley.
+        """Chain components of like size and width that have no valley between them, the densest first.
 
-        A component links two chains only if it is nearly as dense as the peak of one, so a thin fringe is no bridge.
+        Seen whole, a curved cluster would seem to have a valley. A component links two chains only if it is nearly as
+        dense as the peak of one, so a thin fringe is no bridge.
         """
-        chains: list[list[Group]] = []  # each begins with its peak, and they are in the order of those
-        for single in sorted(singles, key=lambda one: -self._heap(one).density):
+        chains: list[list[Group]] = []  # each begins with its densest component; the densest chain is first
+        for single in sorted(singles, key=lambda one: -self._stats(one).density):
             gaps = [min(self._gap_to_peer(single, other) for other in chain) for chain in chains]
             reached = [chain for chain, gap in zip(chains, gaps, strict=True) if np.isfinite(gap)]
             if not reached:
@@ -138,17 +139,17 @@ class Components:
                 continue
             chains[int(np.argmin(gaps))].append(single)
             for chain in reached[1:]:
-                if self._heap(chain[0]).density < ALIKE * self._heap(single).density:
+                if self._stats(chain[0]).density < ALIKE * self._stats(single).density:
                     reached[0] += chain
                     chains.remove(chain)
         return [sum(chain, ()) for chain in chains]
 
     def _gap_to_peer(self, first: Group, second: Group) -> float:
-        fewer, more = sorted(self._heap(one).rows for one in (first, second))
+        fewer, more = sorted(self._stats(one).rows for one in (first, second))
         return self._gap(first, second) if more < ALIKE * fewer and self._are_as_wide(first, second) else np.inf
 
     def _joined(self, groups: list[Group], may_join: Callable[[Group, Group], bool]) -> list[Group]:
-        """Join the nearest two groups that no valley parts, until there are no such two."""
+        """Join the nearest two groups with no valley between them, until there are no such two."""
         while True:
             gaps = {pair: self._gap(*pair) for pair in combinations(groups, 2) if may_join(*pair)}
             if np.isinf(min(gaps.values(), default=np.inf)):
@@ -158,46 +159,50 @@ class Components:
 
     def _are_as_wide(self, first: Group, second: Group) -> bool:
         def typical_width(group: Group) -> float:
-            heaps = [self._heap((component,)) for component in group]
-            return max(float(np.average([one.width for one in heaps], weights=[one.rows for one in heaps])), 1)
+            members = [self._stats((component,)) for component in group]
+            return max(float(np.average([one.width for one in members], weights=[one.rows for one in members])), 1)
 
         narrower, wider = sorted(map(typical_width, (first, second)))
         return wider < ALIKE * narrower
 
     def _is_scattered(self, group: Group) -> bool:
-        """Whether it is far wider than a class, and lies around one of them, or all over them."""
-        heap = self._heap(group)
-        excess = (heap.width - 1) * self.space.measure_axes.size
+        """Whether the group is far wider than a class, and surrounds one class or spreads over all of them."""
+        stats = self._stats(group)
+        excess = (stats.width - 1) * self.space.measure_axes.size
         between_classes = self.space.measure_axes.along(self.space.known.whitened_centres).var(axis=0).sum()
-        is_all_over = excess > max(heap.from_middle, between_classes / 2)
-        return bool(heap.width > WIDE and not heap.is_of_classes and (excess > heap.from_class or is_all_over))
+        is_all_over = excess > max(stats.from_middle, between_classes / 2)
+        return bool(stats.width > WIDE and not stats.is_of_classes and (excess > stats.from_class or is_all_over))
 
     def _stands_out(self, group: Group, clusters: list[Group]) -> bool:
-        """Whether its rows outnumber the strays around it. A mere patch of strays has as many on every side."""
+        """Whether the group's rows outnumber the outliers around it. A mere patch of outliers has as many nearby."""
         is_member = np.isin(self.components, group)
         mean, scatter = shape_of(self.coordinates[is_member], self.counts[is_member])
         gaps = self.coordinates - mean
         squares = (gaps @ np.linalg.inv(scatter + RESOLUTION**2 * np.eye(len(mean))) * gaps).sum(axis=1)
         is_around = squares < np.median(squares[is_member]) * SURROUNDINGS ** (2 / len(mean))
         is_outlier = ~np.isin(self.components, sum(clusters, ()))
-        return bool(self._heap(group).rows > (self.counts * self.probabilities)[is_around & is_outlier].sum())
+        return bool(self._stats(group).rows > (self.counts * self.probabilities)[is_around & is_outlier].sum())
 
     def _gap(self, first: Group, second: Group) -> float:
-        """Known classes with one new level are one cluster, and so is a new class with several new levels."""
+        """`gap_between` two groups, in coordinates that depend on how many of the two are at home.
+
+        If neither is, new levels are ignored, so a new class with several new levels is one cluster. If both are,
+        numeric inputs are ignored, so known classes that share a new level are one cluster.
+        """
         if (first, second) not in self._gaps:
             _, usual, new = self.space.blocks
             by_homes = [slice(new.start), slice(None), slice(usual.start, None)]
-            points = self.coordinates[:, by_homes[self._heap(first).is_at_home + self._heap(second).is_at_home]]
+            points = self.coordinates[:, by_homes[self._stats(first).is_at_home + self._stats(second).is_at_home]]
             ours, theirs = np.isin(self.components, first), np.isin(self.components, second)
             self._gaps[first, second] = gap_between(
                 points[ours], self.counts[ours], points[theirs], self.counts[theirs]
             )
         return self._gaps[first, second]
 
-    def _heap(self, group: Group) -> ComponentGroup:
-        if group not in self._heaps:
-            self._heaps[group] = self._measured(np.isin(self.components, group))
-        return self._heaps[group]
+    def _stats(self, group: Group) -> ComponentGroup:
+        if group not in self._stats_by_group:
+            self._stats_by_group[group] = self._measured(np.isin(self.components, group))
+        return self._stats_by_group[group]
 
     def _measured(self, is_member: np.ndarray) -> ComponentGroup:
         counts = self.counts[is_member]
@@ -216,7 +221,7 @@ class Components:
         )
 
     def _spread(self, rows: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, float, float]:
-        """The mean of (n, m) rows, the square by which chance puts that further from anything, and their width."""
+        """The mean of (n, m) weighted rows, its expected squared error, and their median variance along the axes."""
         mean = parts @ rows
         gaps = rows - mean
         axes = self.space.measure_axes

@@ -1,4 +1,4 @@
-"""A mixture of Student's t over a broad background, with as many components as the rows bear out."""
+"""A mixture of Student's t components and a broad background. Schwarz's criterion (BIC) sets their number."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -10,20 +10,20 @@ from osls_dask.maths.summaries.k_means import nearest_centres, renumbered, squar
 from osls_dask.maths.unknown.joining import shrunk
 from osls_dask.maths.unknown.space import RESOLUTION
 
-FREEDOM = 4.0  # the degrees of every component: tails as heavy as real classes', which cost a normal class little
-BACKGROUND_WIDTHS = (1.0, 3.0, 9.0)  # as multiples of the sample's, about the known classes
+FREEDOM = 4.0  # degrees of freedom of every component: tails as heavy as real classes', at little cost if normal
+BACKGROUND_WIDTHS = (1.0, 3.0, 9.0)  # as multiples of the sample's deviation about the known classes' centre
 LEAST_BACKGROUND = 3.0  # deviations; a narrower one would pass for a cluster that lies on a known class
-NEGLIGIBLE = 1e-3  # a component with less of a chance has no part in a row
+NEGLIGIBLE = 1e-3  # a row with a smaller responsibility is ignored when a component is tested
 TRIED_SEEDS = 16  # for each component
 MOST_COMPONENTS = 28
 LEAST_ROWS = 8  # of a component
 FIRST_STEPS = 6  # of EM, before any component is dropped
-LATER_STEPS = 3  # after each round of that
+LATER_STEPS = 3  # after each round of dropping
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """K components in q coordinates. The background's are the last, and only their weights are learnt."""
+    """K components in q coordinates. The last few are the background, of which only the weights are learnt."""
 
     weights: np.ndarray  # (K,)
     means: np.ndarray  # (K, q)
@@ -33,7 +33,7 @@ class Mixture:
     def fit(cls, points: np.ndarray, counts: np.ndarray, centre: np.ndarray) -> Self:
         """Start with too many components, and drop those that do not pay for their parameters.
 
-        Each of the (n, q) points counts for one of the (n,) parts of a row. The background lies about the (q,) centre.
+        The (n, q) points have the (n,) weights `counts`, in rows. The background is centred on the (q,) `centre`.
         """
         mixture = cls._of_pieces(points, counts, centre)._improved(points, counts, FIRST_STEPS)
         while simpler := mixture._simplified(points, counts):
@@ -42,11 +42,11 @@ class Mixture:
 
     @property
     def size(self) -> int:
-        """The components that are not the background's."""
+        """The number of components, without the background."""
         return len(self.weights) - len(BACKGROUND_WIDTHS)
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
-        """The chance that each of (n, q) points is from each component, (n, K)."""
+        """The (n, K) responsibilities: the probability that each of (n, q) points is from each component."""
         return special.softmax(self._log_densities(self._squares(points)), axis=1)
 
     @classmethod
@@ -74,7 +74,7 @@ class Mixture:
         return squares
 
     def _log_densities(self, squares: np.ndarray) -> np.ndarray:
-        """With the weights, and but for a constant."""
+        """log(weight × density) of each component, up to a constant, from (n, K) squared distances."""
         heights = np.log(self.weights) - np.linalg.slogdet(self.covariances)[1] / 2
         return np.asarray(heights - (FREEDOM + self.means.shape[1]) / 2 * np.log1p(squares / FREEDOM))
 
@@ -92,7 +92,7 @@ class Mixture:
         return mixture
 
     def _simplified(self, points: np.ndarray, counts: np.ndarray) -> Self | None:
-        """Hand each component that fails Schwarz's criterion to its heir, the worst first; or None, if none fails."""
+        """Merge each component that fails Schwarz's criterion into another, the worst first. None if none fails."""
         log_densities = self._log_densities(self._squares(points))
         log_totals = special.logsumexp(log_densities, axis=1)
         rows = _Rows(points, counts, np.exp(log_densities - log_totals[:, None]), log_totals)
@@ -109,7 +109,7 @@ class Mixture:
         return None if kept.all() else type(self)(weights[kept], means[kept], covariances[kept])
 
     def _offer(self, index: int, rows: "_Rows", own_rows: float) -> "_Offer":
-        """The best that can be done without a component: join it with its nearest rival, or with the background."""
+        """The best merger of a component, with its nearest rival or the background. The loss is net of the penalty."""
         near = rows.near([index])
         rivals = near.memberships + 1e-300
         rivals[:, index] = 0
@@ -117,7 +117,7 @@ class Mixture:
         votes[index] = -1
         heirs = {int(votes.argmax()), self.size + int(votes[self.size :].argmax())}
         best = min((self._joined(index, heir, rows) for heir in sorted(heirs)), key=lambda offer: offer.loss)
-        # A mean is sought among all the rows. A covariance that is shrunk to a ball costs about as much as a mean.
+        # The penalty is (q + 1)/2 × log(all rows) for the mean, and as much × log(own rows) for the shrunk covariance.
         half = (self.means.shape[1] + 1) / 2
         price = half * np.log(rows.counts.sum() * own_rows) if own_rows >= LEAST_ROWS else np.inf
         return best._replace(loss=best.loss - price)
@@ -138,21 +138,21 @@ class Mixture:
 
 
 class _Rows(NamedTuple):
-    """Some points, as a mixture sees them."""
+    """Weighted points, with their responsibilities and densities under a mixture."""
 
     points: np.ndarray  # (n, q)
     counts: np.ndarray  # (n,)
     memberships: np.ndarray  # (n, K)
-    log_totals: np.ndarray  # (n,): of the whole mixture's density
+    log_totals: np.ndarray  # (n,): the logarithm of the whole mixture's density
 
     def near(self, components: list[int]) -> "_Rows":
-        """Those in which these components have any part."""
+        """The points for which these components have more than a negligible responsibility."""
         kept = np.flatnonzero(self.memberships[:, components].sum(axis=1) > NEGLIGIBLE)
         return _Rows(*(values[kept] for values in self))
 
 
 class _Offer(NamedTuple):
-    """What would come of handing a component's rows to another."""
+    """The result of merging a component into another, its *heir*."""
 
     component: int
     heir: int
@@ -161,7 +161,7 @@ class _Offer(NamedTuple):
 
 
 def _seeds(points: np.ndarray, counts: np.ndarray, n_seeds: int) -> np.ndarray:
-    """As greedy k-means++, but by the logarithm of the distance, so that a small cluster beats a wild row."""
+    """Greedy k-means++ on the logarithm of the distance, so that a small cluster is preferred to an extreme row."""
     rng = np.random.default_rng(0)
     squares = np.full(len(points), np.ptp(points) ** 2 * points.shape[1] + 1)  # to the nearest seed
     seeds = []
@@ -176,9 +176,9 @@ def _seeds(points: np.ndarray, counts: np.ndarray, n_seeds: int) -> np.ndarray:
 
 
 def _moments(points: np.ndarray, shares: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The means and covariances of components that have (n, K) shares of the points, and are drawn by their pulls.
+    """The components' means and scale matrices, from (n, K) weighted responsibilities and Student's t weights `pulls`.
 
-    A covariance is shrunk towards a ball as if by 2q more rows, and is never finer than the resolution.
+    Each matrix is shrunk towards a sphere as if by 2q more rows, and has RESOLUTION² added to its diagonal.
     """
     width = points.shape[1]
     means = pulls.T @ points / pulls.sum(axis=0)[:, None]

@@ -1,6 +1,7 @@
-"""The plane in which classes and clusters are drawn: the linear view in which fewest of them hide another.
+"""The plane in which classes and clusters are drawn: the linear projection in which they overlap least.
 
-Principal axes would show the largest distances, and might leave a new cluster on top of a class.
+Principal axes would show the largest distances, and might leave a new cluster on top of a class. A point's *owner* is
+the class or cluster that it belongs to.
 """
 
 import numpy as np
@@ -11,15 +12,15 @@ from osls_dask.maths.unknown.space import long_directions
 
 MOST_AXES = 24  # among which the plane is sought
 BLUR = 0.1  # of the mean variance within an owner, which is added in every direction
-APART = 4.0  # deviations, at which two owners hide each other a quarter as much as if they coincided
+APART = 4.0  # standard deviations, at which two owners' overlap is a quarter of its maximum
 STARTS = 4
 STEPS = 30
 
 
 def flattened(points: np.ndarray, owners: np.ndarray, is_unknown: np.ndarray) -> np.ndarray:
-    """Take (n, d) points to (n, 2), in deviations within an owner. Each has an owner's number, and may be unknown.
+    """Project (n, d) points to (n, 2), in within-owner standard deviations. `owners` and `is_unknown` are (n,).
 
-    Scattered points have the owner -1, and no say in the plane unless there are no others.
+    Outliers have the owner -1, and do not affect the plane unless there are no other points.
     """
     points = np.pad(points, [(0, 0), (0, max(2 - points.shape[1], 0))])
     guiding = np.flatnonzero(owners >= 0) if owners.max() >= 0 else np.arange(len(owners))
@@ -30,9 +31,9 @@ def flattened(points: np.ndarray, owners: np.ndarray, is_unknown: np.ndarray) ->
 
 
 def _plane(points: np.ndarray, owners: np.ndarray, is_unknown: np.ndarray) -> np.ndarray:
-    """(q, 2), orthonormal."""
+    """The (q, 2) orthonormal basis of the plane that minimises `_hiding`."""
     centres = cluster_means(points, owners)
-    if len(centres) <= 2 or points.shape[1] == 2:  # the first axis then parts the two, or nothing is hidden
+    if len(centres) <= 2 or points.shape[1] == 2:  # one axis separates two owners, or the points are flat
         return _principal_axes(np.vstack([centres[owners], points]))[:, :2]
     is_new = cluster_means(is_unknown.astype(float), owners) > 0.5
     # The pairs with an unknown owner count for as much as all the others.
@@ -52,7 +53,7 @@ def _plane(points: np.ndarray, owners: np.ndarray, is_unknown: np.ndarray) -> np
 
 
 def _few_axes(points: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """(d, at most MOST_AXES). The owners' centres choose them first, however few points each has."""
+    """(d, at most MOST_AXES) axes. Directions between the owners' centres come first, however small each owner."""
     if points.shape[1] <= MOST_AXES:
         return np.eye(points.shape[1])
     centres = cluster_means(points, owners)
@@ -62,7 +63,7 @@ def _few_axes(points: np.ndarray, owners: np.ndarray) -> np.ndarray:
 
 
 def _whitening(points: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """(q, q), by the covariance within owners. The furthest tenth of the points count as if they were nearer."""
+    """The (q, q) matrix that whitens the within-owner covariance. The longest tenth of the residuals are clipped."""
     gaps = points - cluster_means(points, owners)[owners]
     lengths = np.linalg.norm(gaps, axis=1, keepdims=True) + 1e-12
     gaps *= np.minimum(np.quantile(lengths, 0.9) / lengths, 1)
@@ -78,7 +79,7 @@ def _principal_axes(points: np.ndarray) -> np.ndarray:
 
 
 def _hiding(flat: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
-    """How far (k, q) centres hide each other in the span of two directions, by (k, k) weights; and the gradient."""
+    """The overlap Σ w_ij (1 + d_ij² / APART²)⁻² of (k, q) centres in the plane that `flat` spans, and its gradient."""
     basis, triangle = np.linalg.qr(flat.reshape(-1, 2))
     places = centres @ basis
     nearness = 1 / (1 + ((places[:, None] - places) ** 2).sum(axis=2) / APART**2)

@@ -1,7 +1,7 @@
-"""The few coordinates in which unknown rows are clustered.
+"""The few coordinates in which unknown rows are clustered. *Measures* are the numeric inputs, as opposed to levels.
 
-Their unit is a known class's deviation, and nothing finer than `RESOLUTION` counts as a difference. Two levels that the
-classes have lie two resolutions apart, which is just too near to part a cluster, so it takes several columns to do so.
+The unit is a within-class standard deviation, and differences under `RESOLUTION` are ignored. Two levels that the
+classes have lie 2 × RESOLUTION apart. That is just too near to split a cluster, so a split takes several columns.
 """
 
 from collections.abc import Sequence
@@ -14,23 +14,23 @@ import numpy as np
 from osls_dask.maths.summaries.k_means import BLOCK_VALUES, squared_distances
 from osls_dask.maths.summaries.sketch import Sketch
 
-SPARE = 10  # directions beyond those that are wanted, which make those more exact
+SPARE = 10  # extra directions in the randomised SVD, which make the wanted ones more exact
 POWER_STEPS = 4
 
-LONG_DIRECTIONS = 32  # along which the classes stretch, and which are shrunk
+LONG_DIRECTIONS = 32  # the principal directions of the within-class covariance that whitening shrinks
 LEAST_REST = 0.25  # the variance of any other direction. A new class need not be as flat as the known ones are
 
 RESOLUTION = 0.5
 MEASURE_AXES = 12
 LEVEL_AXES = 6  # for the levels that the classes have, and as many for the new ones
 NEW_LEVEL = 16.0  # the length of a new level's coordinate, at which not even a wide component spans it
-OFF_AXES = 4.0  # a row that is e times as far off the axes as another lies this far from it
-NEIGHBOUR = 5  # a row is as lonely as its neighbour of this rank is far
-DONORS = 256  # whole rows, from the nearest of which a row borrows the measures that it lacks
+OFF_AXES = 4.0  # the coordinate for distance from the axes is this times the logarithm of that distance
+NEIGHBOUR = 5  # a row's isolation is its distance to its neighbour of this rank
+DONORS = 256  # complete rows; a row's missing measures are copied from the nearest of them
 
 
 def long_directions(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The k largest singular values of (n, d) rows and their (d, k) directions, by Halko's random subspace."""
+    """The k largest singular values of (n, d) rows and their (d, k) directions, by a randomised SVD (Halko)."""
     basis = np.random.default_rng(0).normal(size=(rows.shape[1], min(most + SPARE, *rows.shape)))
     for _ in range(POWER_STEPS):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
@@ -40,19 +40,19 @@ def long_directions(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class KnownClasses:
-    """Of m measures. The classes' covariance is taken as a few long directions, and the same variance in the rest."""
+    """The classes' centres in m measures, and their within-class covariance as low rank plus `rest` × I."""
 
     centres: np.ndarray  # (c, m), standardised
-    units: np.ndarray  # (m,)
+    units: np.ndarray  # (m,): what each measure is divided by before whitening
     directions: np.ndarray  # (m, k), orthonormal
-    variances: np.ndarray  # (k,): along those, beyond the rest's
+    variances: np.ndarray  # (k,): along those directions, in addition to `rest`
     rest: float
 
     @classmethod
     def from_sketches(
         cls, centres: np.ndarray, units: np.ndarray, sketches: Sequence[Sketch], measures: np.ndarray
     ) -> Self:
-        """Learn the shape from the sketches of any classes that have one. A (d,) mask picks the m from their inputs."""
+        """Estimate the covariance from the classes' sketches, if any. The (d,) mask `measures` picks the m inputs."""
         if not sketches or not len(units):
             return cls(centres, units, np.zeros((len(units), 0)), np.zeros(0), 1.0)
         gaps = [np.sqrt(one.parts)[:, None] * (one.centres - one.parts @ one.centres) for one in sketches]
@@ -62,7 +62,7 @@ class KnownClasses:
         return cls(centres, units, directions, lengths**2, rest)
 
     def whitened(self, measures: np.ndarray) -> np.ndarray:
-        """Put (n, m) standardised measures into those units."""
+        """Whiten (n, m) standardised measures by the within-class covariance."""
         scaled = measures / self.units
         shrinking = 1 - np.sqrt(self.rest / (self.variances + self.rest))
         return np.asarray((scaled - (scaled @ self.directions * shrinking) @ self.directions.T) / np.sqrt(self.rest))
@@ -94,7 +94,7 @@ class Axes(NamedTuple):
 
     @classmethod
     def fit(cls, rows: np.ndarray, weights: np.ndarray, most: int) -> Self:
-        """Of (n, width) rows with (n,) weights. Narrow rows keep their own, and lonely rows have little say."""
+        """Fit at most `most` axes to (n, width) weighted rows. Few columns are kept as is; isolated rows weigh less."""
         origin = np.average(rows, axis=0, weights=weights)
         if rows.shape[1] <= most:
             return cls(origin, np.eye(rows.shape[1]))
@@ -115,11 +115,11 @@ class Axes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """In order: the measures' axes, how far a row lies off those, the usual levels' axes, and the new levels'."""
+    """The coordinates, in order: the measures' axes, the distance from them, known levels' axes, new levels' axes."""
 
     known: KnownClasses
     donors: np.ndarray  # (any, m), standardised
-    is_new: np.ndarray  # (j,): for each mark, whether the classes all but lack it
+    is_new: np.ndarray  # (j,): for each of `Points.marks`, whether the known classes almost never have it
     measure_axes: Axes
     usual_axes: Axes
     new_axes: Axes
@@ -146,7 +146,7 @@ class Space:
         return self.known.whitened(_filled(points.measures, self.donors, self.known.units))
 
     def coordinates(self, points: Points) -> np.ndarray:
-        """(n, q)."""
+        """The (n, q) coordinates of some points."""
         whitened = self.whitened(points)
         along = self.measure_axes.along(whitened)
         blocks = [along]
@@ -162,7 +162,7 @@ class Space:
 
 
 def _squared_reaches(rows: np.ndarray) -> np.ndarray:
-    """From each of (n, width) rows to its neighbour."""
+    """The squared distance from each of (n, width) rows to its neighbour of rank NEIGHBOUR."""
     rows = rows.astype(np.float32)
     rank = min(NEIGHBOUR, len(rows) - 1)
     blocks = np.array_split(rows, len(rows) ** 2 // BLOCK_VALUES + 1)
@@ -174,7 +174,7 @@ def _level_blocks(marks: np.ndarray, is_new: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _filled(measures: np.ndarray, donors: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Any one value in the place of the missing ones would be a heap, and pass for a cluster."""
+    """Fill missing measures from the nearest donor. One constant fill value would look like a cluster."""
     lacking = np.flatnonzero(np.isnan(measures).any(axis=1))
     if not len(lacking):
         return measures
