@@ -27,13 +27,13 @@ def dirichlet(*concentrations: float) -> Draw:
     ]
 
 
-def log_normal(class_std: float, of_patient: float = 0, freedom: float = 1e6) -> Draw:
+def log_normal(deviation: float, of_patient: float = 0, freedom: float = 1e6) -> Draw:
     """`of_patient` is a spread that stays with a patient under every condition."""
 
     def draw(rng: np.random.Generator, means: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
         own = of_patient * rng.normal(size=(max(sizes), means.shape[1]))
         return [
-            special.softmax(np.log(mean) + own[:size] + class_std * rng.standard_t(freedom, own[:size].shape), axis=1)
+            special.softmax(np.log(mean) + own[:size] + deviation * rng.standard_t(freedom, own[:size].shape), axis=1)
             for mean, size in zip(means, sizes, strict=True)
         ]
 

@@ -31,6 +31,7 @@ from osls_dask.options import (
     KernelOptions,
     SampleOptions,
     TargetOptions,
+    ValidateOptions,
 )
 from osls_dask.report.comparison import Comparison
 from osls_dask.report.explanation import Explanation, as_frame
@@ -177,7 +178,8 @@ def validate(source: Any, label: ColumnName, *, client: "Client | None" = None, 
         As for `fit`.
     **options
         Those of `fit` and `estimate`, but for `checkpoint`, `roll_up` and `tolerance`. `by` names the batches, each of
-        which is left out in turn. Either of `by` and `batch` stands for the other, unless both are given.
+        which is left out in turn. Either of `by` and `batch` stands for the other, unless both are given. With
+        `in_order`, the batches are periods, and each is estimated from a fit on earlier ones alone.
 
     Raises
     ------
@@ -185,8 +187,8 @@ def validate(source: Any, label: ColumnName, *, client: "Client | None" = None, 
         If the data or an option cannot be used.
     """
     options = with_tuples_as_names(options, source)
-    fit_options = FitOptions.parse(options, EstimateOptions)
-    estimate_options = EstimateOptions.pick(options)
+    fit_options = FitOptions.parse(options, ValidateOptions)
+    estimate_options = ValidateOptions.pick(options)
     return validate_command.validate(_runner(client), source, label_name(label), fit_options, estimate_options)
 
 

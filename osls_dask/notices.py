@@ -404,7 +404,7 @@ def drift_or_new(low: float, high: float, has_sketches: bool, has_batches: bool)
     return Notice(
         "drift-or-new",
         "Part of the target may be known classes that have drifted, or may be new, and the data cannot say which. So "
-        f"anything from {low:.1%} to {high:.1%} is unknown, and the share given is the more plausible one. To "
+        f"anything from {low:.0%} to {high:.0%} is unknown, and the share given is the more plausible one. To "
         f"settle it, label the rows that `osls sample` draws, and pass them to `osls audit`.{further}",
     )
 

@@ -485,6 +485,23 @@ class EstimateOptions(AlignOptions, TargetOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ValidateOptions(EstimateOptions):
+    """The options of `validate`, besides the fit's."""
+
+    in_order: bool = option(
+        False,
+        "Replay the periods of --by in time order, each with a fit on earlier ones, to find an alert level.",
+        bool,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("in_order", (False, True))
+        if self.in_order and not self.by:
+            raise InputError("in_order (--in-order) needs the periods in by (--by), as in --by 'day(at)'.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClassifyOptions(EstimateOptions):
     """The options of `classify`."""
 

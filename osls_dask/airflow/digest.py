@@ -3,25 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-from osls_dask.report.alerts import alert_message, alerting
-from osls_dask.report.verdict import most_unknown
+from osls_dask.report.phrases import Estimate, ResultJson
+from osls_dask.report.verdict import alert_message, alerting, most_unknown
 
 MOST_CLASSES = 20
 MOST_CHARACTERS = 100  # of a label, or of a group's value
 
 
-def digest(whole: Mapping[str, Any], alert_unknown: float | None) -> dict[str, Any]:
+def digest(whole: ResultJson, alert_unknown: float | None) -> dict[str, Any]:
     """Cut the JSON result down to the group whose unknown share is most surely high, and a few totals."""
     estimates = whole["estimates"]
     worst = most_unknown(estimates)
-    alerts = [] if alert_unknown is None else [_brief(entry) for entry in alerting(whole, alert_unknown)]
+    alerts = [] if alert_unknown is None else [_with_short_group(entry) for entry in alerting(whole, alert_unknown)]
     return {
         "groups": len(estimates),
         "rows": sum(entry["rows"] for entry in estimates),
         **_brief(worst),
         "warnings": sorted({warning["code"] for entry in estimates for warning in entry["warnings"]}),
         "alert": alert_message(alerts, alert_unknown) if alerts and alert_unknown is not None else None,
-    } | ({"audit": _brief_audit(worst["audit"])} if worst.get("audit") else {})
+    } | ({"audit": _brief_audit(audit)} if (audit := worst.get("audit")) else {})
 
 
 def comparison_digest(whole: Mapping[str, Any], path: str) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def validation_digest(whole: Mapping[str, Any], path: str) -> dict[str, Any]:
     return {
         "report": path,
         "verdict": whole["verdict"],
-        "suggested_alert": whole["suggested_alert"],
+        **{name: whole[name] for name in ("suggested_alert", "false_alarm_rate", "smallest_caught")},
         "warnings": _codes(whole),
     }
 
@@ -66,10 +66,14 @@ def _codes(whole: Mapping[str, Any]) -> list[str]:
     return sorted({warning["code"] for warning in whole["warnings"]})
 
 
-def _brief(entry: Mapping[str, Any]) -> dict[str, Any]:
+def _with_short_group(entry: Estimate) -> Estimate:
+    return {**entry, "group": {name: _short(value) for name, value in entry["group"].items()}}
+
+
+def _brief(entry: Estimate) -> dict[str, Any]:
     largest = sorted(entry["classes"], key=lambda part: -(part["share"] or 0))[:MOST_CLASSES]
     return {
-        "group": {name: _short(value) for name, value in entry["group"].items()},
+        "group": _with_short_group(entry)["group"],
         "unknown": entry["unknown"],
         "classes": [{**part, "label": _short(part["label"])} for part in largest],
     }

@@ -18,7 +18,15 @@ from osls_dask.airflow.process import Command
 from osls_dask.cli.flags import ClusterOptions
 from osls_dask.cli.output import ALERT
 from osls_dask.errors import InputError, listing
-from osls_dask.options import ClassifyOptions, EstimateOptions, ExplainOptions, FitOptions, SampleOptions, TargetOptions
+from osls_dask.options import (
+    ClassifyOptions,
+    EstimateOptions,
+    ExplainOptions,
+    FitOptions,
+    SampleOptions,
+    TargetOptions,
+    ValidateOptions,
+)
 
 BAD_INPUT = 2
 ON_ALERT = ("fail", "warn")
@@ -324,7 +332,7 @@ class ValidateOperator(_CommandOperator):
     """
 
     template_fields: Sequence[str] = ("source", "label_column", "report", "options", "env")
-    _stages = (FitOptions, EstimateOptions, ClusterOptions)
+    _stages = (FitOptions, ValidateOptions, ClusterOptions)
 
     @arguments.with_options(_stages)
     def __init__(self, *, source: Any, label: Any, report: Any, env: Any = None, **kwargs: Any) -> None:

@@ -25,6 +25,7 @@ from osls_dask.options import (
     SampleOptions,
     SourceRowsOptions,
     TargetOptions,
+    ValidateOptions,
 )
 from osls_dask.version import __version__
 
@@ -241,7 +242,7 @@ def validate(
     style: PlainFormat = ReportFormat.table,
     outputs: Annotated[list[str], output_flag("FILE", "Also write the report: .json or .html.")] = [],
     fit_options: FitOptions,
-    estimate_options: EstimateOptions,
+    estimate_options: ValidateOptions,
     cluster: ClusterOptions,
 ) -> None:
     """Test how far the estimates can be trusted on this data. --by names batches to leave out in turn."""

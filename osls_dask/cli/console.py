@@ -14,7 +14,7 @@ from rich.text import Text
 from osls_dask.errors import InputError, counted
 from osls_dask.execution.progress import Display
 from osls_dask.notices import Notice
-from osls_dask.report.phrases import rate
+from osls_dask.report.phrases import ResultJson, rate
 from osls_dask.report.terminal import plain, warning_views
 from osls_dask.report.verdict import verdict
 
@@ -74,7 +74,7 @@ def log_stage(title: str, size: int, unit: str) -> Iterator[None]:
     log("done")
 
 
-def log_outcome(result: Mapping[str, Any], seconds: float) -> None:
+def log_outcome(result: ResultJson, seconds: float) -> None:
     """End a log with the gist of Result.to_dict(), since the result itself may have gone elsewhere."""
     if sys.stderr.isatty():
         return

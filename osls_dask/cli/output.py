@@ -59,12 +59,12 @@ class Delivery:
     def deliver(self, result: "Result", truth: Mapping[str, Any] | None = None) -> None:
         """Write it, print it, and then end the command if it calls for an alert."""
         from osls_dask.cli.console import log_outcome, say, show, warn
-        from osls_dask.report.alerts import alert_message, alerting
         from osls_dask.report.files import as_json
         from osls_dask.report.terminal import result_view
+        from osls_dask.report.verdict import alert_message, alerting
 
         result = result._with_alert(self._alert)
-        whole = result.to_dict()
+        whole = result._json()
         self._write(result)
         if self._style == ResultFormat.table:
             show(result_view(whole, truth))

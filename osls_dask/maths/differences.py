@@ -9,6 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from osls_dask.maths.estimate import normal_quantile
+
 LEAST_REPLICATES = 2  # per condition; a variance needs at least two
 LEAST_PAIRED = 0.5  # the fraction of the replicates that must occur in both conditions for a paired test
 ALIKE = 2.0  # standard errors of correlation needed for pairing, since equal names may be a coincidence
@@ -26,7 +28,7 @@ class Replicates(NamedTuple):
     def from_figures(cls, figures: np.ndarray, is_disputed: np.ndarray, confidence: float) -> Self:
         """Take (n, k, 3) shares with the ends of their intervals."""
         margins = figures[..., 1:] - figures[..., :1]
-        errors = np.sqrt(np.mean(margins**2, axis=-1)) / special.ndtri((1 + confidence) / 2)
+        errors = np.sqrt(np.mean(margins**2, axis=-1)) / normal_quantile(confidence)
         return cls(figures[..., 0], errors, is_disputed)
 
     def take(self, groups: list[int]) -> "Replicates":
@@ -46,14 +48,14 @@ class Replicates(NamedTuple):
         return np.asarray(self.shares.mean(axis=0))
 
     @property
-    def class_std(self) -> np.ndarray:
+    def between_variance(self) -> np.ndarray:
         """The variance between the groups' estimates."""
         return np.asarray(self.shares.var(axis=0, ddof=1))
 
     @property
     def precision(self) -> np.ndarray:
         """The inverse variance of the mean share's log odds."""
-        variance = np.maximum(self.class_std, self.own_variance) + ROUNDING**2
+        variance = np.maximum(self.between_variance, self.own_variance) + ROUNDING**2
         return np.asarray(self.size * _max_variance(self.means) ** 2 / variance)
 
     def variance_at(self, means: np.ndarray) -> np.ndarray:
@@ -64,9 +66,9 @@ class Replicates(NamedTuple):
         large groups then dominate both. The result is at least the groups' own estimation variance.
         """
         growth = _max_variance(means) / _max_variance(self.means)
-        squared_variation = np.minimum(self.class_std / _max_variance(self.means) ** 2, 1)
+        squared_variation = np.minimum(self.between_variance / _max_variance(self.means) ** 2, 1)
         growth *= np.maximum(growth, 1) ** squared_variation
-        return np.asarray(np.maximum(growth * self.class_std, self.own_variance) + ROUNDING**2)
+        return np.asarray(np.maximum(growth * self.between_variance, self.own_variance) + ROUNDING**2)
 
     @property
     def disputed_error(self) -> np.ndarray:

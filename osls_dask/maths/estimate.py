@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
         """Interpolate towards another estimate by `weight`. The errors are interpolated too, as if fully correlated."""
         return Estimate(*(ours + weight * (theirs - ours) for ours, theirs in zip(self, other, strict=True)))
 
-    def reaching(self, interval: Interval, confidence: float) -> "Estimate":
+    def widened_to(self, interval: Interval, confidence: float) -> "Estimate":
         """Widen the deviations until the interval at this confidence contains `interval`."""
         z = normal_quantile(confidence)
         below = np.maximum(self.below, (self.shares - interval.low) / z)

@@ -15,7 +15,7 @@ MOMENTUM = 0.9
 SQUARES_MOMENTUM = 0.99
 
 
-class Exercise(NamedTuple):
+class Minibatch(NamedTuple):
     """One minibatch, and the gradient of its loss."""
 
     rows: np.ndarray  # (n, d) float32
@@ -54,22 +54,22 @@ def train_on_labels(
     scale = np.sqrt(rows[: len(rows) // steps * 8].var(axis=0).mean())
     batches = zip(np.array_split(rows / scale, steps), np.array_split(labels, steps), strict=True)
     shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise([rows.shape[1], *units])]
-    layers = train(shapes, (Exercise(batch, partial(errors, truth)) for batch, truth in batches), steps, rng)
+    layers = train(shapes, (Minibatch(batch, partial(errors, truth)) for batch, truth in batches), steps, rng)
     layers[0][:, :-1] /= scale
     return Network(layers)
 
 
 def train(
-    shapes: Sequence[tuple[int, int]], exercises: Iterable[Exercise], steps: int, rng: np.random.Generator
+    shapes: Sequence[tuple[int, int]], minibatches: Iterable[Minibatch], steps: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Train float32 layers of these shapes by Adam. `exercises` must yield `steps` minibatches."""
+    """Train float32 layers of these shapes by Adam. `minibatches` must yield `steps` minibatches."""
     weights, gradient, momentum, squares, decays = np.zeros((5, sum(map(math.prod, shapes))), np.float32)
     layers = _as_layers(weights, shapes)
     gradients = _as_layers(gradient, shapes)
     for layer, decay in zip(layers, _as_layers(decays, shapes), strict=True):
         layer[:, :-1] = rng.normal(0, math.sqrt(1 / layer.shape[1]), layer[:, :-1].shape)
         decay[:, :-1] = DECAY
-    for step, exercise in enumerate(exercises, 1):
+    for step, exercise in enumerate(minibatches, 1):
         write_gradients(layers, exercise, gradients)
         momentum += (1 - MOMENTUM) * (gradient - momentum)
         squares += (1 - SQUARES_MOMENTUM) * (gradient * gradient - squares)
@@ -79,7 +79,7 @@ def train(
     return layers
 
 
-def write_gradients(layers: Sequence[np.ndarray], exercise: Exercise, gradients: Sequence[np.ndarray]) -> None:
+def write_gradients(layers: Sequence[np.ndarray], exercise: Minibatch, gradients: Sequence[np.ndarray]) -> None:
     """Backpropagate one minibatch, writing the result into `gradients`."""
     *inputs, logits = activations(layers, exercise.rows)
     errors = exercise.errors(_softmax(logits))

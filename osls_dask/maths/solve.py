@@ -46,11 +46,11 @@ def solve(fits: Fits, options: EstimateOptions) -> Solution:
         diagnostics = kernel.diagnostics(projection, options.weighting)
         target_covariance = projection.target_covariance(kernel.problem)
         if options.weighting != "robust" and Hypothesis.UNCHANGED in estimates:
-            published = kernel.unbiased(projection)
-            weighting_gap = kernel.gap_from_robust(published, options.closed_set)
+            cross_fitted = kernel.unbiased(projection)
+            weighting_gap = kernel.gap_from_robust(cross_fitted, options.closed_set)
             # A published weighting ignores bias, so its interval is widened to contain the robust one.
             reach = estimates[Hypothesis.UNCHANGED].interval(options.confidence)
-            estimates[Hypothesis.UNCHANGED] = published.reaching(reach, options.confidence)
+            estimates[Hypothesis.UNCHANGED] = cross_fitted.widened_to(reach, options.confidence)
 
     reported = _mixture(fits, estimates, believed)
     interval = reported.interval(options.confidence)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
 
+from osls_dask.maths.estimate import normal_quantile
 from osls_dask.maths.solution import Solution, Status
 
 HIDDEN_DRIFT = 0.04  # times √share: the standard deviation of what drift moves between two confusable sets
@@ -34,7 +34,7 @@ class Totals:
         """Split the margins of a solution whose intervals have this confidence."""
         shares = solution.shares
         low, high = solution.interval_apart
-        reach = special.ndtri((1 + confidence) / 2)
+        reach = normal_quantile(confidence)
         sampling = reach**2 * solution.covariance
         margins = np.maximum([shares - low, high - shares], 0)
         no_mixups = np.broadcast_to(0.0, (2, *sampling.shape))

@@ -18,7 +18,7 @@ from osls_dask.lake.encoding.column import Column, count_inputs
 from osls_dask.lake.piece import Piece
 from osls_dask.options import KernelOptions
 from osls_dask.passes.row_counts import RowCounts
-from osls_dask.passes.sample import Sample, Sampler, draw_sample, stable_hash
+from osls_dask.passes.sample import DrawnRows, Sampler, draw_sample, stable_hash
 
 CLASS_ROWS = 4000  # the most rows of one class; fewer if either total below would be exceeded
 TOTAL_ROWS = 60_000
@@ -39,7 +39,7 @@ def draw_pilot(
     columns: tuple[Column, ...],
     options: KernelOptions,
     set_aside: bool = False,
-) -> Sample:
+) -> DrawnRows:
     """Draw about as many rows of each key. With `set_aside`, the subsample is the rows to keep out of the summaries."""
     total_rows = min(TOTAL_ROWS, TOTAL_VALUES // count_inputs(columns))
     quota = int(np.clip(total_rows // len(row_counts.keys), LEAST_CLASS_ROWS, CLASS_ROWS))
@@ -59,7 +59,7 @@ def draw_pilot(
     return pilot
 
 
-def surely_loses_too_many(pilot: Sample, row_counts: RowCounts, max_missing: float) -> bool:
+def surely_loses_too_many(pilot: DrawnRows, row_counts: RowCounts, max_missing: float) -> bool:
     """Whether the pilot already shows that a larger fraction of all the rows than `max_missing` would be dropped.
 
     Most pieces must show it, since missing values often come a file at a time and the pilot may have met few files.
@@ -90,7 +90,7 @@ def _choose_pieces(row_counts: RowCounts, quota: int, seed: int) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-class Found(NamedTuple):
+class RowsToSetAside(NamedTuple):
     """The rows to leave out of some pieces, as many as the pilot set aside from those pieces."""
 
     row_numbers: np.ndarray  # sorted
@@ -106,7 +106,7 @@ class SetAside:
     number_of_class: Mapping[Key, int]
 
     @classmethod
-    def from_pilot(cls, pilot: Sample, row_counts: RowCounts) -> Self | None:
+    def from_pilot(cls, pilot: DrawnRows, row_counts: RowCounts) -> Self | None:
         """Set the pilot's subsample aside. Returns None if that is empty."""
         chosen = pilot.in_subsample
         if not chosen.any():
@@ -114,19 +114,19 @@ class SetAside:
         marks = None if row_counts.data.keeps_order else _marks(pilot.values[chosen], pilot.keys[chosen])
         return cls(pilot.row_numbers[chosen], marks, row_counts.number_of_key)
 
-    def find(self, pieces: Sequence[Piece], wanted: Wanted) -> Found:
+    def find(self, pieces: Sequence[Piece], wanted: Wanted) -> RowsToSetAside:
         """Find where the rows are now, within these pieces."""
         parts = [self._find_in(piece, wanted) for piece in pieces]
-        return Found(np.concatenate([part.row_numbers for part in parts]), sum(part.guessed for part in parts))
+        return RowsToSetAside(np.concatenate([part.row_numbers for part in parts]), sum(part.guessed for part in parts))
 
-    def _find_in(self, piece: Piece, wanted: Wanted) -> Found:
+    def _find_in(self, piece: Piece, wanted: Wanted) -> RowsToSetAside:
         own = slice(*np.searchsorted(self.row_numbers, [piece.first_row, piece.first_row + piece.rows]))
         old_places = self.row_numbers[own] - piece.first_row
         if self.marks is None or not len(old_places):
-            return Found(self.row_numbers[own], 0)
+            return RowsToSetAside(self.row_numbers[own], 0)
         marks = self._marks_of(piece, wanted)
         if np.array_equal(marks[old_places], self.marks[own]):  # they have not moved
-            return Found(self.row_numbers[own], 0)
+            return RowsToSetAside(self.row_numbers[own], 0)
         places = _first_matches(marks, self.marks[own])
         # Set-aside rows that moved to other pieces are replaced by ones that moved here. The count stays the same, or
         # else every piece would leave out its copies of a repeated row.
@@ -134,7 +134,7 @@ class SetAside:
         places = np.append(places, arrivals[: len(old_places) - len(places)])
         # The rest may have changed their values and kept their places.
         guesses = np.setdiff1d(old_places, places)[: len(old_places) - len(places)]
-        return Found(piece.first_row + np.sort(np.append(places, guesses)), len(guesses))
+        return RowsToSetAside(piece.first_row + np.sort(np.append(places, guesses)), len(guesses))
 
     def _marks_of(self, piece: Piece, wanted: Wanted) -> np.ndarray:
         by_batch = []

@@ -60,7 +60,7 @@ class Sampler:
         return np.maximum(weights, 1 / self.rates[keys])
 
 
-class Sample(NamedTuple):
+class DrawnRows(NamedTuple):
     """Rows in the order of the data, without those that were dropped for missing values."""
 
     values: np.ndarray  # float64, as they were decoded
@@ -72,7 +72,7 @@ class Sample(NamedTuple):
     losses: Losses  # among the rows that were drawn
     dropped: np.ndarray  # (2, dropped rows): their keys, and their row numbers
 
-    def take(self, indices: np.ndarray) -> "Sample":
+    def take(self, indices: np.ndarray) -> "DrawnRows":
         """Keep some of the rows."""
         each_row = ("values", "keys", "row_numbers", "in_subsample", "weights")
         level_texts = self.level_texts.take(indices) if self.level_texts.num_columns else self.level_texts
@@ -87,7 +87,7 @@ def draw_sample(
     columns: tuple[Column, ...],
     sampler: Sampler,
     lower_rates: np.ndarray | None = None,
-) -> Sample:
+) -> DrawnRows:
     """Draw a sample from some of the counted pieces. `name` is what Dask's dashboard calls the sample.
 
     The `lower_rates` draw a subsample. They ignore weights, so that the rows outside the subsample are a fair sample
@@ -104,14 +104,14 @@ def draw_sample(
     return _join(executor.run(drawing, pieces))
 
 
-def _draw_chunk(number_of_key: Mapping[Key, int], sampler: Sampler, subsampler: Sampler, chunk: Chunk) -> Sample:
+def _draw_chunk(number_of_key: Mapping[Key, int], sampler: Sampler, subsampler: Sampler, chunk: Chunk) -> DrawnRows:
     draw_batch = partial(_draw_batch, number_of_key, sampler, subsampler, chunk.wanted.columns)
     return _join([draw_batch(batch) for batch in chunk.batches()])
 
 
 def _draw_batch(
     number_of_key: Mapping[Key, int], sampler: Sampler, subsampler: Sampler, columns: Sequence[Column], batch: Batch
-) -> Sample:
+) -> DrawnRows:
     keys = batch.key_numbers(number_of_key)
     drawn, _ = sampler.draw(batch.first_row, keys, batch.weights)
     subsample, _ = subsampler.draw(batch.first_row, keys)
@@ -122,7 +122,7 @@ def _draw_batch(
     dropped = drawn[missing.rows]
     by_column = np.zeros(len(columns), int)
     by_column[dropping] = [lacking.sum() for lacking in missing.by_column.values()]
-    return Sample(
+    return DrawnRows(
         values=batch.decoded(kept),
         level_texts=batch.level_texts(kept),
         keys=keys[kept],
@@ -134,13 +134,13 @@ def _draw_batch(
     )
 
 
-def _join(parts: Sequence[Sample]) -> Sample:
+def _join(parts: Sequence[DrawnRows]) -> DrawnRows:
     losses = Losses(
         rows_read=sum(part.losses.rows_read for part in parts),
         rows_dropped=sum(part.losses.rows_dropped for part in parts),
         by_column=np.sum([part.losses.by_column for part in parts], axis=0),
     )
-    return Sample(
+    return DrawnRows(
         values=np.concatenate([part.values for part in parts]),
         level_texts=pa.concat_tables([part.level_texts for part in parts]),
         keys=np.concatenate([part.keys for part in parts]),

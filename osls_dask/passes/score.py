@@ -79,7 +79,9 @@ def sample_probabilities(
     executor: Executor, target: Dataset, scoring: Scoring, sampler: Sampler
 ) -> SampledProbabilities:
     """Score the rows, and bring a sample to the driver. The sampler has a rate for each of the scoring's groups."""
-    sampling = RowPass("sample-chances", "Checking the chances", scoring.wanted(), partial(_sample, scoring, sampler))
+    sampling = RowPass(
+        "sample-probabilities", "Checking the scorers", scoring.wanted(), partial(_sample, scoring, sampler)
+    )
     return _joined(executor.run(sampling, target.pieces))
 
 

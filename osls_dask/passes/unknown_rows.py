@@ -16,7 +16,7 @@ import numpy as np
 from osls_dask.execution.executor import Chunk, Executor, RowPass, in_tree
 from osls_dask.lake.batch import Rows
 from osls_dask.lake.dataset import Dataset
-from osls_dask.maths.unknown.description import lottery, marks_of_copies
+from osls_dask.maths.unknown.description import draw_priorities, marks_of_copies
 from osls_dask.passes.sample import Sampler
 from osls_dask.passes.score import Scored, Scoring, scored_batches
 
@@ -105,7 +105,7 @@ def _search_batch(search: Search, carries_all: bool, scored: Scored, to_beat: fl
     unknown = weights * probabilities
     n_groups = len(search.scoring.groups)
     totals = np.stack([np.bincount(groups, each, n_groups + 1)[:n_groups] for each in (weights, unknown)])
-    tickets = lottery(probabilities, np.random.default_rng([search.sampler.seed, batch.first_row]))
+    tickets = draw_priorities(probabilities, np.random.default_rng([search.sampler.seed, batch.first_row]))
 
     def scored_rows(indices: np.ndarray) -> ScoredRows:
         copies = marks_of_copies(inputs[:, indices].T)

@@ -15,7 +15,9 @@ Finding = Mapping[str, Any]  # one of its `columns`, or of a cluster's
 
 OUTLIERS = -1  # their number
 SHOWN_ROWS = 5
-EXAMPLES_EACH = 2
+EXAMPLES_EACH = 3
+SHOWN_KEPT = 2  # columns
+KEPT_CHARACTERS = 120
 SHOWN_COLUMNS = 3  # of a cluster
 DISTINCTIVE = 1.5  # a class's own rows lie at a distance of 1, so a column that is nearer than this says little
 KIND_PHRASES = {
@@ -29,16 +31,16 @@ KIND_PHRASES = {
 
 def cluster_name(number: int | None) -> str:
     """What a table or a plot calls it."""
-    return "" if number is None else "Strays" if number == OUTLIERS else f"Cluster {number}"
+    return "" if number is None else "Outliers" if number == OUTLIERS else f"Cluster {number}"
 
 
 def clusters_line(clusters: Sequence[Cluster]) -> str:
     """Say how many there are."""
     count = sum(cluster["cluster"] != OUTLIERS for cluster in clusters)
     if not count:
-        return "The unknown rows are scattered strays, and form no cluster." if clusters else "No cluster was found."
-    strays = ", beside scattered strays" if count < len(clusters) else ""
-    return f"The unknown rows form {counted(count, 'cluster')}{strays}."
+        return "The unknown rows are scattered outliers, and form no cluster." if clusters else "No cluster was found."
+    outliers = ", beside scattered outliers" if count < len(clusters) else ""
+    return f"The unknown rows form {counted(count, 'cluster')}{outliers}."
 
 
 def sections_of(report: Mapping[str, Any], rows: pa.Table) -> list[Section]:
@@ -46,39 +48,40 @@ def sections_of(report: Mapping[str, Any], rows: pa.Table) -> list[Section]:
     clusters = report["clusters"]
     unknown = report["unknown"]
     text = (
-        f"{phrases.percent(unknown['share'])} of {report['rows']:,} rows is unknown (95% interval "
-        f"{phrases.interval(unknown, 2)}). {clusters_line(clusters)}"
+        f"{phrases.share(unknown)} of {report['rows']:,} rows is unknown (95% interval "
+        f"{phrases.interval(unknown)}). {clusters_line(clusters)}"
     )
     if not clusters:
-        return [_rows_section(rows, clusters, f"{text} "), _columns_section({"": report["columns"]})]
+        return [_rows_section(rows, clusters, f"{text} "), *_columns_section({"": report["columns"]})]
     sections = [Section("What the unknown is made of", text, _shares_table(clusters))]
     if "groups" in clusters[0]:
         sections.append(_groups_section(clusters))
     distinctive = {cluster_name(cluster["cluster"]): _most_distinctive(cluster["columns"]) for cluster in clusters}
-    return [*sections, _columns_section(distinctive), _rows_section(rows, clusters)]
+    return [*sections, *_columns_section(distinctive), _rows_section(rows, clusters)]
 
 
 def groups_table(clusters: Sequence[Cluster]) -> Table:
     """A row for each group, with its share of each cluster."""
     by_group = list(zip(*(cluster["groups"] for cluster in clusters), strict=True))
-    rows = [
-        [phrases.group_values(parts[0]["group"]), *(phrases.percent(part["share"]) for part in parts)]
-        for parts in by_group
-    ]
+    rows = [[phrases.group_values(parts[0]["group"]), *(phrases.share(part) for part in parts)] for parts in by_group]
     return Table([", ".join(by_group[0][0]["group"]), *(cluster_name(one["cluster"]) for one in clusters)], rows)
 
 
-def _shares_table(clusters: Sequence[Cluster]) -> Table:
+def _shares_table(clusters: Sequence[Any]) -> Table:
     rows = [
-        [cluster_name(one["cluster"]), phrases.percent(one["share"]), phrases.interval(one, 2), one["nearest_class"]]
+        [
+            cluster_name(one["cluster"]),
+            *phrases.figures(one),
+            ", ".join(f"{near['label']} ({near['part']:.0%})" for near in one["nearest_classes"]),
+        ]
         for one in clusters
     ]
-    return Table(["", "Share", "95% interval", "Nearest class"], rows)
+    return Table(["", "Share", "95% interval", "Nearest classes"], rows)
 
 
 def _groups_section(clusters: Sequence[Cluster]) -> Section:
-    def written(part: phrases.Part) -> str:
-        return f"{phrases.percent(part['share'])} in {phrases.group_values(part['group'])}"
+    def written(part: Any) -> str:
+        return f"{phrases.share(part)} in {phrases.group_values(part['group'])}"
 
     rows = []
     for cluster in clusters:
@@ -97,7 +100,8 @@ def _most_distinctive(columns: Sequence[Finding]) -> list[Finding]:
     return [*columns[:1], *(column for column in columns[1:SHOWN_COLUMNS] if column["distance"] >= DISTINCTIVE)]
 
 
-def _columns_section(by_name: Mapping[str, Sequence[Finding]]) -> Section:
+def _columns_section(by_name: Mapping[str, Sequence[Finding]]) -> list[Section]:
+    """There is none for embeddings, whose elements mean nothing to a reader."""
     text = "The distance from their nearest classes is in deviations within a class."
     heading = "Median of the rows"
     if any(column["kind"] != "number" for columns in by_name.values() for column in columns):
@@ -105,7 +109,7 @@ def _columns_section(by_name: Mapping[str, Sequence[Finding]]) -> Section:
         heading = "Of the rows"
     rows = [_cells(name, column) for name, columns in by_name.items() for column in columns]
     table = Table(["Column", "Distance", heading, "Of their nearest classes"], rows)
-    return Section("The columns that set them apart", text, table)
+    return [Section("The columns that set them apart", text, table)] if rows else []
 
 
 def _cells(cluster: str, column: Finding) -> list[str]:
@@ -116,18 +120,30 @@ def _cells(cluster: str, column: Finding) -> list[str]:
 
 
 def _rows_section(rows: pa.Table, clusters: Sequence[Cluster], opening: str = "") -> Section:
-    own = rows.select(["file", "row", "score", "nearest_class", "unknown_cluster"])
-    of_each = [own.filter(pc.equal(own["unknown_cluster"], one["cluster"])).slice(0, EXAMPLES_EACH) for one in clusters]
-    shown = pa.concat_tables(of_each) if clusters else own.slice(0, SHOWN_ROWS)
-    cells = [
-        [file or "(table)", row, f"{score:.2f}", nearest, cluster_name(cluster)]
-        for file, row, score, nearest, cluster in (one.values() for one in shown.to_pylist())
+    of_each = [
+        rows.filter(pc.equal(rows["unknown_cluster"], one["cluster"])).slice(0, EXAMPLES_EACH) for one in clusters
     ]
-    headings = ["File", "Row", "Score", "Nearest class", "Part of"]
-    width = len(headings) - (not clusters)
+    shown = pa.concat_tables(of_each) if clusters else rows.slice(0, SHOWN_ROWS)
+    kept = rows.column_names[4:-1][:SHOWN_KEPT]
+    cells = [
+        [
+            *([cluster_name(row["unknown_cluster"])] if clusters else []),
+            *(_shortened(str(row[name])) for name in kept),
+            row["nearest_class"],
+            f"{row['score']:.2f}",
+            row["file"] or "(table)",
+            row["row"],
+        ]
+        for row in shown.to_pylist()
+    ]
+    headings = [*(["Part of"] if clusters else []), *kept, "Nearest class", "Score", "File", "Row"]
     return Section(
         "The rows that look most unknown",
         f"{opening}{len(rows):,} were chosen. These are the first{' of each cluster' if clusters else ''}. They are no "
         "random sample: to measure the shares by labels, use `osls sample` and `osls audit`.",
-        Table(headings[:width], [row[:width] for row in cells]),
+        Table(headings, cells),
     )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= KEPT_CHARACTERS else f"{text[: KEPT_CHARACTERS - 1]}…"

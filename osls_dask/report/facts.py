@@ -40,7 +40,7 @@ WORDINGS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def opening_facts(result: Mapping[str, Any], origins: Origins | None) -> dict[str, str]:
+def opening_facts(result: phrases.ResultJson, origins: Origins | None) -> dict[str, str]:
     """The inputs, the model and the date of Result.to_dict()."""
     model = result["settings"]["model"]
     target = phrases.rows_line(result)

@@ -52,7 +52,7 @@ def as_html(result: Result) -> bytes:
     """The report."""
     from osls_dask.report.html import result_page
 
-    return result_page(result.to_dict(), result._origins, [entry.picture for entry in result._entries]).encode()
+    return result_page(result._json(), result._origins, [entry.picture for entry in result._entries]).encode()
 
 
 def _table_as_parquet(table: pa.Table) -> bytes:
@@ -106,7 +106,7 @@ def _explanation_as_html(explanation: Explanation) -> bytes:
     result = explanation._result
     report = explanation.to_dict()
     return explanation_page(
-        report, explanation._sections(), explanation._picture, result.to_dict(), result._origins
+        report, explanation._sections(), explanation._picture, result._json(), result._origins
     ).encode()
 
 

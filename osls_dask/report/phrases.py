@@ -5,14 +5,46 @@ Everything here is made from the JSON of docs/results.md, and imports nothing he
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from osls_dask.errors import counted
 from osls_dask.notices import level_finding, missing_finding
 
-Estimate = Mapping[str, Any]  # one of a result's `estimates`
-Part = Mapping[str, Any]  # a class or the unknown: its `share`, `low` and `high`, which may be None
+
+class Part(TypedDict):
+    """A class, a parent or the unknown. Its figures are None if its group has no usable row."""
+
+    label: NotRequired[str | int | bool]
+    share: float | None
+    low: float | None
+    high: float | None
+    of_parent: NotRequired["Part"]
+
+
+class Estimate(TypedDict):
+    """One of a result's `estimates`."""
+
+    group: dict[str, Any]
+    rows: int
+    rows_dropped: int
+    rows_unread: int
+    classes: list[Part]
+    unknown: Part
+    parents: NotRequired[list[Part]]
+    changes: dict[str, Any] | None
+    diagnostics: dict[str, Any]
+    warnings: list[dict[str, str]]
+    audit: NotRequired[dict[str, Any] | None]
+
+
+class ResultJson(TypedDict):
+    """What `Result.to_dict()` gives."""
+
+    format: int
+    estimates: list[Estimate]
+    settings: dict[str, Any]
+
 
 UNKNOWN = "(unknown)"
 NO_FIGURE = "n/a"
@@ -21,13 +53,12 @@ NAMED_COLUMNS = 5  # of those with missing values
 NAMED_FINDINGS = 5  # about levels and nulls, each of which gets a line
 CHANGES = {
     "mix_changed": "the mix changed",
-    "something_new": "something new appeared",
     "features_moved": "the features moved",
     "levels": "the levels changed",
     "missing": "the missing values changed",
 }
 PROBABILITIES = (
-    " The known classes are unchanged ({unchanged:.0%} likely), have drifted with nothing new ({drifted:.0%}), or have "
+    "The known classes are unchanged ({unchanged:.0%} likely), have drifted with nothing new ({drifted:.0%}), or have "
     "drifted beside something new ({drifted_and_new:.0%})."
 )
 
@@ -37,6 +68,8 @@ class Table(NamedTuple):
 
     headings: Sequence[str]
     rows: Sequence[Sequence[object]]
+    marked: Collection[int] = ()  # the rows that stand out, for a clear unknown share or an alert
+    bars: Sequence[Part] = ()  # one for each row, which HTML draws beside it
 
 
 class Section(NamedTuple):
@@ -44,7 +77,9 @@ class Section(NamedTuple):
 
     title: str
     text: str
-    table: Table
+    table: Table | None = None
+    notes: Sequence[str] = ()  # further lines of text
+    is_folded: bool = False  # whether HTML hides it until it is asked for
 
 
 def printable(value: object) -> str:
@@ -67,11 +102,10 @@ def parts_of(estimate: Estimate) -> list[Part]:
     return [*estimate["classes"], estimate["unknown"]]
 
 
-def digits_for(estimates: Iterable[Estimate]) -> int:
-    """Enough decimals of a percentage, from 2 to 5, to show the width of the intervals."""
-    parts = (part for estimate in estimates for part in parts_of(estimate) if part["share"] is not None)
-    widest = max([1e-9, *(part["high"] - part["low"] for part in parts)])
-    return min(max(2, -math.floor(math.log10(widest)) - 1), 5)
+def digits_for(part: Part) -> int:
+    """The decimals of a percentage that its interval bears: none from a width of 10 points, one from 1, and so on."""
+    width = (part["high"] or 0) - (part["low"] or 0)
+    return min(max(0, -math.floor(math.log10(width)) - 1), 5) if width > 0 else 2
 
 
 def percent(share: float | None, digits: int = 2) -> str:
@@ -79,9 +113,20 @@ def percent(share: float | None, digits: int = 2) -> str:
     return NO_FIGURE if share is None else f"{share:.{digits}%}"
 
 
-def interval(part: Part, digits: int) -> str:
+def share(part: Part) -> str:
+    """Write a share with the digits that its interval bears."""
+    return percent(part["share"], digits_for(part))
+
+
+def interval(part: Part) -> str:
     """Write an interval, as in "12.10% to 12.50%"."""
-    return NO_FIGURE if part["share"] is None else f"{part['low']:.{digits}%} to {part['high']:.{digits}%}"
+    digits = digits_for(part)
+    return NO_FIGURE if part["share"] is None else f"{percent(part['low'], digits)} to {percent(part['high'], digits)}"
+
+
+def figures(part: Part) -> list[str]:
+    """Write the two cells of a share and its interval."""
+    return [share(part), interval(part)]
 
 
 def interval_name(result: Mapping[str, Any]) -> str:
@@ -97,7 +142,7 @@ def largest_classes(estimates: Sequence[Estimate], most: int) -> list[int]:
     return sorted(by_size[:most])
 
 
-def heading(result: Mapping[str, Any]) -> str:
+def heading(result: ResultJson) -> str:
     """The rows that were used and dropped, and how they were estimated."""
     settings = result["settings"]
     return (
@@ -105,7 +150,7 @@ def heading(result: Mapping[str, Any]) -> str:
     )
 
 
-def rows_line(result: Mapping[str, Any]) -> str:
+def rows_line(result: ResultJson) -> str:
     """The rows that were used, dropped and left unread."""
     estimates = result["estimates"]
     rows = sum(estimate["rows"] for estimate in estimates)
@@ -116,7 +161,8 @@ def rows_line(result: Mapping[str, Any]) -> str:
         text += f" in {counted(len(estimates), 'group')}"
     worth = sum(estimate["diagnostics"].get("effective_rows", 0) for estimate in estimates)
     if worth:
-        text += f", weighted and worth {worth:,.0f}"
+        is_weighted = any("total_weight" in estimate["diagnostics"] for estimate in estimates)
+        text += f", {'weighted' if is_weighted else 'partly repeated'} and worth {worth:,.0f}"
     if on_gpu:
         text += f" ({on_gpu:,} on GPUs, {rows - on_gpu:,} on CPUs)"
     if dropped:
@@ -131,17 +177,19 @@ def rows_line(result: Mapping[str, Any]) -> str:
 
 
 def changes_line(estimates: Sequence[Estimate]) -> str:
-    """Which of the ways in which a target can differ from the source were found."""
+    """Say how the known classes differ from the source's. What is new is left to the verdict."""
     found = []
     for key, text in CHANGES.items():
         count = sum(bool(estimate["changes"].get(key)) for estimate in estimates if estimate["changes"])
         if count:
             found.append(f"{text} in {count:,} of the groups" if len(estimates) > 1 else text)
-    line = f"Against the source: {'; '.join(found) or 'no clear change'}."
+    return f"Against the source: {'; '.join(found) or 'no clear change in the known classes'}."
+
+
+def hypothesis_lines(estimates: Sequence[Estimate]) -> list[str]:
+    """Say how likely drift is, if there is one estimate and its classes may have drifted."""
     probabilities = (estimates[0]["changes"] or {}).get("probabilities") if len(estimates) == 1 else None
-    if not probabilities or "audit" in estimates[0] or probabilities["unchanged"] == 1:
-        return line
-    return line + PROBABILITIES.format(**probabilities)
+    return [PROBABILITIES.format(**probabilities)] if probabilities and probabilities["unchanged"] < 1 else []
 
 
 def level_lines(estimates: Sequence[Estimate]) -> list[str]:
@@ -172,14 +220,14 @@ def missing_line(by_column: Mapping[str, int]) -> str:
     return f"{named}, ..." if len(worst) > NAMED_COLUMNS else named
 
 
-def warning_lines(estimates: Sequence[Estimate]) -> list[str]:
+def warning_lines(estimates: Sequence[Mapping[str, Any]]) -> list[str]:
     """Word the gathered warnings."""
     return [f"Warning ({code}){group and ' in '}{group}: {text}" for code, group, text in gathered_warnings(estimates)]
 
 
-def gathered_warnings(estimates: Sequence[Estimate]) -> list[tuple[str, str, str]]:
+def gathered_warnings(estimates: Sequence[Mapping[str, Any]]) -> list[tuple[str, str, str]]:
     """Each warning that every group has, and each other code once: the code, its first group if any, and a message."""
-    by_warning: defaultdict[tuple[str, str], list[Estimate]] = defaultdict(list)
+    by_warning: defaultdict[tuple[str, str], list[Mapping[str, Any]]] = defaultdict(list)
     for estimate in estimates:
         for warning in estimate["warnings"]:
             by_warning[warning["code"], warning["message"]].append(estimate)

@@ -12,7 +12,8 @@ from osls_dask.errors import counted
 from osls_dask.report import phrases
 from osls_dask.report.colours import KNOWN_COLOUR, SOURCE_COLOUR, UNKNOWN_COLOUR
 from osls_dask.report.figures import LONGEST_NAME, axis_name, cover_all_text, new_figure, tidy
-from osls_dask.report.verdict import is_clearly_unknown
+from osls_dask.report.phrases import ResultJson
+from osls_dask.report.verdict import stands_out
 
 MOST_BARS = 60
 FEW_GROUPS = 60  # each of which gets a bar and whiskers of its own
@@ -22,7 +23,8 @@ NARROW_INCHES = 4.4  # the width of a figure for a phone
 NARROW_NAME = 16  # the longest name in it
 COLOURS = ("#4878a8", "#9cc3e4", "#5a9e6f", "#b5d9a8", "#d9b44a", "#f0e0a8", "#8272b2", "#c9bfe3", "#3f9c9c", "#a9dbd7")
 OTHERS_COLOUR = "#c8c8c8"
-UNCLEAR_COLOUR = "#666666"  # of an unknown share that cannot be told from none
+UNCLEAR_COLOUR = "#555555"  # of an unknown share that does not stand out
+INTERVAL_COLOUR = "#cfcfcf"
 
 
 class _Panel(NamedTuple):
@@ -37,7 +39,7 @@ class _Layer(NamedTuple):
     shares: np.ndarray  # (groups,)
 
 
-def plot_result(result: Mapping[str, Any], managed: bool, narrow: bool = False) -> Figure:
+def plot_result(result: ResultJson, managed: bool, narrow: bool = False) -> Figure:
     """Plot the shares of Result.to_dict(), by class or by group. A narrow figure is for a phone."""
     plot = _plot_groups if result["settings"]["by"] else _plot_classes
     figure = plot(result, managed, narrow)
@@ -83,11 +85,11 @@ def _figures(parts: Sequence[phrases.Part]) -> np.ndarray:
     return np.array([[part[end] for part in parts] for end in ("share", "low", "high")], float)
 
 
-def _plot_classes(result: Mapping[str, Any], managed: bool, narrow: bool) -> Figure:
+def _plot_classes(result: ResultJson, managed: bool, narrow: bool) -> Figure:
     (estimate,) = result["estimates"]
     has_unknown = not result["settings"]["closed_set"]
     pairs = zip(estimate["classes"], result["settings"]["model"]["source_shares"], strict=True)
-    known, in_source = zip(*sorted(pairs, key=lambda pair: -pair[0]["share"])[:MOST_BARS], strict=True)
+    known, in_source = zip(*sorted(pairs, key=lambda pair: -(pair[0]["share"] or 0))[:MOST_BARS], strict=True)
     parts = list(known)
     names = [axis_name(part["label"], NARROW_NAME if narrow else LONGEST_NAME) for part in known]
     colours = [KNOWN_COLOUR] * len(known)
@@ -103,20 +105,31 @@ def _plot_classes(result: Mapping[str, Any], managed: bool, narrow: bool) -> Fig
     )
     axes = figure.subplots()
     axes.barh(places, shares, 0.56, color=colours)
-    axes.errorbar((low + high) / 2, places, xerr=(high - low) / 2, fmt="none", color="#222", linewidth=1, capsize=2.5)
+    axes.errorbar(
+        (low + high) / 2,
+        places,
+        xerr=(high - low) / 2,
+        fmt="none",
+        color="#222",
+        linewidth=1,
+        capsize=2.5,
+        label=phrases.interval_name(result),
+    )
     under_bars = places[int(has_unknown) :] + 0.38
     axes.hlines(under_bars, 0, in_source, SOURCE_COLOUR, linewidth=2.5, label="Share of the source")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, fontsize=9, borderaxespad=0)
-    for place, share, end in zip(places.tolist(), shares, high, strict=True):
-        axes.annotate(phrases.percent(share), (end, place), (5, 0), textcoords="offset points", va="center", size=9)
+    if (level := result["settings"].get("alert_unknown")) is not None:
+        axes.vlines(level, -0.5, 0.5, **_alert_line(level))
+    _add_legend(axes, narrow)
+    for place, part, end in zip(places.tolist(), parts, high, strict=True):
+        axes.annotate(phrases.share(part), (end, place), (5, 0), textcoords="offset points", va="center", size=9)
     axes.set_yticks(places, names)
-    if is_clearly_unknown(estimate["unknown"]):
+    if stands_out(result, estimate["unknown"]):
         axes.get_yticklabels()[0].set(color=UNKNOWN_COLOUR, weight="bold")
     axes.set(
         xlim=(0, max((1.3 if narrow else 1.12) * high.max(), 1.02 * max(in_source))), ylim=(len(parts) - 0.4, -0.6)
     )
     gap = "\n" if narrow else " "
-    caption = f"Share of {estimate['rows']:,} rows,{gap}with its {phrases.interval_name(result)}"
+    caption = f"Share of {estimate['rows']:,} rows"
     if len(known) < len(estimate["classes"]):
         caption += f";{gap}the largest {len(known)} of {len(estimate['classes']):,} classes"
     axes.set_xlabel(caption)
@@ -125,15 +138,14 @@ def _plot_classes(result: Mapping[str, Any], managed: bool, narrow: bool) -> Fig
     return figure
 
 
-def _plot_groups(result: Mapping[str, Any], managed: bool, narrow: bool) -> Figure:
+def _plot_groups(result: ResultJson, managed: bool, narrow: bool) -> Figure:
     estimates = result["estimates"]
     has_unknown = not result["settings"]["closed_set"]
     width, longest = (NARROW_INCHES, NARROW_NAME) if narrow else (10, LONGEST_NAME)
     if has_unknown:
         figure = new_figure(width, 6.2, managed)
-        above, below = figure.subplots(2, sharex=True, height_ratios=[2, 3])
-        _draw_unknown(above, estimates)
-        above.set_title(f"Unknown share, with its {phrases.interval_name(result)}", loc="left", size=11)
+        above, below = figure.subplots(2, sharex=True, height_ratios=[3, 3])
+        _draw_unknown(above, result, narrow)
     else:
         figure = new_figure(width, 4.4, managed)
         below = figure.subplots()
@@ -154,18 +166,47 @@ def name_groups(axes: Axes, groups: Sequence[Mapping[str, Any]], width: float) -
     axes.set(xlim=(-0.6, len(groups) - 0.4), xlabel=axis_name(", ".join(groups[0])))
 
 
-def _draw_unknown(axes: Axes, estimates: Sequence[phrases.Estimate]) -> None:
-    shares, low, high = _figures([estimate["unknown"] for estimate in estimates])
-    places = np.arange(len(estimates))
-    colours = [UNKNOWN_COLOUR if is_clearly_unknown(one["unknown"]) else UNCLEAR_COLOUR for one in estimates]
-    if len(estimates) <= FEW_GROUPS:
-        axes.vlines(places, low, high, colours, linewidth=1.5)
-        axes.scatter(places, shares, 25, colours, clip_on=False, zorder=3)
+def _draw_unknown(axes: Axes, result: ResultJson, narrow: bool) -> None:
+    unknowns = [estimate["unknown"] for estimate in result["estimates"]]
+    shares, low, high = _figures(unknowns)
+    places = np.arange(len(unknowns))
+    level = result["settings"].get("alert_unknown")
+    is_few = len(unknowns) <= FEW_GROUPS
+    if is_few:
+        axes.vlines(places, low, high, INTERVAL_COLOUR, linewidth=3, label=phrases.interval_name(result))
     else:
-        axes.fill_between(places, low, high, step="mid", color=UNCLEAR_COLOUR, alpha=0.3, linewidth=0)
-        axes.scatter(places, shares, 5, colours, linewidths=0, clip_on=False, zorder=3)
-    axes.set_ylim(0, max(0.01, 1.08 * np.nan_to_num(high).max()))
+        axes.fill_between(
+            places, low, high, step="mid", color=INTERVAL_COLOUR, linewidth=0, label=phrases.interval_name(result)
+        )
+    is_marked = np.array([stands_out(result, unknown) for unknown in unknowns])
+    names = ("Clearly above zero", "Could be zero") if level is None else ("Alert", "No alert")
+    for chosen, colour, name in zip((is_marked, ~is_marked), (UNKNOWN_COLOUR, UNCLEAR_COLOUR), names, strict=True):
+        if chosen.any():
+            axes.scatter(
+                places[chosen],
+                shares[chosen],
+                25 if is_few or colour == UNKNOWN_COLOUR else 8,
+                colour,
+                linewidths=0,
+                clip_on=False,
+                zorder=3,
+                label=name,
+            )
+    if level is not None:
+        axes.axhline(level, **_alert_line(level))
+    axes.set(ylim=(0, 1.08 * max(0.01, np.nan_to_num(high).max(), level or 0)), ylabel="Unknown share")
+    _add_legend(axes, narrow)
     tidy(axes, "y")
+
+
+def _alert_line(level: float) -> dict[str, Any]:
+    return {"color": "#222", "linestyle": "--", "linewidth": 1.2, "label": f"Alert level, {100 * level:g}%"}
+
+
+def _add_legend(axes: Axes, narrow: bool) -> None:
+    axes.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=2 if narrow else 4, frameon=False, fontsize=9, borderaxespad=0
+    )
 
 
 def _layers(estimates: Sequence[phrases.Estimate], has_unknown: bool, longest: int) -> list[_Layer]:

@@ -3,14 +3,15 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from osls_dask.lake.encoding.labels import Label
-from osls_dask.report.alerts import raises_alert
 from osls_dask.report.entries import Entry
 from osls_dask.report.origins import Origins
+from osls_dask.report.phrases import Estimate, ResultJson
+from osls_dask.report.verdict import raises_alert
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,11 +37,14 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The whole result, as strict JSON types."""
+        return dict(self._json())
+
+    def _json(self) -> ResultJson:
         estimates = [self._entry_dict(entry) for entry in self._entries]
         settings = copy.deepcopy(self._settings)
         if rolled_up := self._entries[0].rolled_up:
             settings["roll_up"] = rolled_up.parents.listed(self._labels)
-        return {"format": FORMAT, "estimates": estimates, "settings": settings}
+        return {"format": FORMAT, "estimates": cast(list[Estimate], estimates), "settings": settings}
 
     def to_frame(self) -> "pd.DataFrame":
         """In each group, a row for each class, one of `kind` "unknown" with no label, and one for each parent."""
@@ -74,7 +78,7 @@ class Result:
         """A Matplotlib figure of the shares and their intervals; with `by`, of the shares over the groups."""
         from osls_dask.report.plots import plot_result
 
-        return plot_result(self.to_dict(), managed=True)
+        return plot_result(self._json(), managed=True)
 
     def _with_alert(self, share: float | None) -> Self:
         """The same result, whose groups raise an alert above this unknown share, if there is one."""
@@ -110,12 +114,12 @@ class Result:
     def __repr__(self) -> str:
         from osls_dask.report.terminal import as_text, result_view
 
-        return as_text(result_view(self.to_dict()))
+        return as_text(result_view(self._json()))
 
     def _repr_html_(self) -> str:
         from osls_dask.report.html import result_html
 
-        return result_html(self.to_dict())
+        return result_html(self._json())
 
 
 def _strict(value: object) -> object:

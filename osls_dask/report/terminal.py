@@ -11,14 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from osls_dask.report import contents, phrases
-from osls_dask.report.parent_tables import parents_table
-from osls_dask.report.phrases import Estimate, Section, interval, percent
-from osls_dask.report.result_sections import further_sections
+from osls_dask.report.phrases import ResultJson, Section
+from osls_dask.report.result_sections import Room, group_cells, group_headings, result_sections
+from osls_dask.report.verdict import verdict
 
-LABEL_WIDTH = 16  # of a class's column, beyond which its name is folded
+LABEL_WIDTH = 20  # of a class's column, beyond which its name is folded
 NAME_WIDTH = 32  # likewise, of the names of a model's columns
 GAP = 3  # between columns
-UNKNOWN_COLUMN = 2  # of a table of groups
+FIGURE_WIDTH = len("100.00%")
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -33,31 +33,22 @@ def as_text(view: RenderableType) -> str:
     return buffer.getvalue().rstrip()
 
 
-def warning_views(estimates: Sequence[Estimate]) -> list[Text]:
+def warning_views(estimates: Sequence[Mapping[str, Any]]) -> list[Text]:
     """Lay out the warnings of a result's estimates, or of anything else that has `warnings`."""
     return [plain(line, "yellow") for line in phrases.warning_lines(estimates)]
 
 
-def result_view(result: Mapping[str, Any], truth: Mapping[str, Any] | None = None) -> RenderableType:
-    """Lay out Result.to_dict(). `truth` is a generated lake's truth.json."""
-    table = _GroupsTable(result) if result["settings"]["by"] else _shares_table(result, truth)
-    estimates = result["estimates"]
-    parents: list[RenderableType] = (
-        [_filled_table(parents_table(result, estimates)), Text()] if "parents" in estimates[0] else []
-    )
-    if sections := further_sections(result):
-        return Group(
-            plain(phrases.heading(result)), Text(), table, Text(), *parents, sections_view(sections, *estimates)
-        )
-    changes = map(plain, [phrases.changes_line(estimates), *phrases.level_lines(estimates)])
-    return Group(plain(phrases.heading(result)), Text(), table, Text(), *parents, *changes, *warning_views(estimates))
+def result_view(result: ResultJson, truth: Mapping[str, Any] | None = None) -> RenderableType:
+    """Lay out a result. `truth` is a generated lake's truth.json."""
+    return _ResultView(result, truth)
 
 
 def sections_view(sections: Sequence[Section], *reports: Mapping[str, Any]) -> RenderableType:
-    """Some sections, and then the warnings of the reports or the estimates that they are about."""
+    """Draw some sections, and then the warnings of the reports or the estimates that they are about."""
     views: list[RenderableType] = []
-    for title, text, table in sections:
-        views += [plain(title, "bold"), plain(text), Text(), _filled_table(table), Text()]
+    for title, text, table, notes, _ in sections:
+        views += [plain(title, "bold"), *map(plain, filter(None, [text, *notes])), Text()]
+        views += [_filled_table(table), Text()] if table else []
     return Group(*views, *warning_views(reports))
 
 
@@ -79,81 +70,36 @@ def _grid(by_name: Mapping[str, str]) -> RenderableType:
     return grid
 
 
-def _empty_table(first_heading: str, *other_headings: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(plain(first_heading), overflow="fold")
-    for heading in other_headings:
-        table.add_column(plain(heading), justify="right", no_wrap=True)
-    return table
-
-
 def _filled_table(cells: phrases.Table) -> Table:
-    table = _empty_table(*cells.headings)
-    for row in cells.rows:
-        table.add_row(*map(plain, row))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column(plain(cells.headings[0]), overflow="fold")
+    for index, heading in enumerate(cells.headings[1:], 1):
+        widest = max((cell_len(phrases.printable(row[index])) for row in cells.rows), default=0)
+        # A long heading is folded over short figures, and a long text within its column.
+        is_long = max(widest, cell_len(heading)) > LABEL_WIDTH
+        most = None if " " in heading else max(widest, LABEL_WIDTH)
+        table.add_column(plain(heading), justify="right", overflow="fold", no_wrap=not is_long, max_width=most)
+    for index, row in enumerate(cells.rows):
+        table.add_row(*map(plain, row), style="bold" if index in cells.marked else "")
     return table
 
 
-def _shares_table(result: Mapping[str, Any], truth: Mapping[str, Any] | None) -> Table:
-    (estimate,) = result["estimates"]
-    digits = phrases.digits_for([estimate])
-    headings = ["Class", "Share", phrases.interval_name(result)]
-    true_shares = {}  # the unknown's label is None
-    if truth:
-        headings.append("Truth")
-        true_shares = {part.get("label"): part["share"] for part in phrases.parts_of(truth)}
+class _ResultView:
+    """The verdict and the sections. A table of groups gets as many classes as the terminal has room for."""
 
-    def figures(part: phrases.Part) -> list[str]:
-        cells = [percent(part["share"], digits), interval(part, digits)]
-        return [*cells, percent(true_shares[part.get("label")], digits)] if truth else cells
-
-    table = _empty_table(*headings)
-    for part in estimate["classes"]:
-        table.add_row(plain(part["label"]), *figures(part))
-    table.add_section()
-    table.add_row(Text(phrases.UNKNOWN), *figures(estimate["unknown"]), style="bold")
-    return table
-
-
-class _GroupsTable:
-    """A row for each group, with as many of the largest classes as the terminal has room for."""
-
-    def __init__(self, result: Mapping[str, Any]) -> None:
+    def __init__(self, result: ResultJson, truth: Mapping[str, Any] | None) -> None:
         self._result = result
+        self._truth = truth
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         estimates = self._result["estimates"]
-        digits = phrases.digits_for(estimates)
-        by = ", ".join(self._result["settings"]["by"])
-        headings = [by, "Rows", phrases.UNKNOWN, phrases.interval_name(self._result)]
-        rows = [_leading_cells(estimate, digits) for estimate in estimates]
-
-        labels = [phrases.printable(part["label"]) for part in estimates[0]["classes"]]
-        figure_width = len(percent(1, digits))
-        widths = [min(max(cell_len(label), figure_width), LABEL_WIDTH) for label in labels]
-        shown = phrases.largest_classes(estimates, _columns_that_fit([headings, *rows], max(widths), options.max_width))
-
-        table = _empty_table(*headings)
-        table.columns[UNKNOWN_COLUMN].style = "bold"
-        for index in shown:
-            table.add_column(Text(labels[index]), justify="right", overflow="fold", max_width=widths[index])
-        for estimate, row in zip(estimates, rows, strict=True):
-            shares = [percent(estimate["classes"][index]["share"], digits) for index in shown]
-            table.add_row(*map(plain, row), *shares)
-        yield table
-        if len(shown) < len(labels):
-            yield Text(
-                f"There is room for the largest {len(shown)} of {len(labels):,} classes. CSV and JSON have them all."
-            )
-
-
-def _columns_that_fit(rows: Sequence[Sequence[str]], column_width: int, total_width: int) -> int:
-    """Count the further columns of this width that there is room for beside these rows."""
-    taken = sum(max(map(cell_len, column)) + GAP for column in zip(*rows, strict=True))
-    return max(0, (total_width - taken + GAP) // (column_width + GAP))
-
-
-def _leading_cells(estimate: Estimate, digits: int) -> list[str]:
-    unknown = estimate["unknown"]
-    group = phrases.group_values(estimate["group"])
-    return [group, f"{estimate['rows']:,}", percent(unknown["share"], digits), interval(unknown, digits)]
+        leading = [
+            group_headings(self._result),
+            ["(source)", f"{sum(one['rows'] for one in estimates):,}", "", ""],
+            *map(group_cells, estimates),
+        ]
+        taken = sum(max(map(cell_len, column)) + GAP for column in zip(*leading, strict=True))
+        widths = [min(cell_len(phrases.printable(part["label"])), LABEL_WIDTH) for part in estimates[0]["classes"]]
+        n_classes = max(0, (options.max_width - taken + GAP) // (max(*widths, FIGURE_WIDTH) + GAP))
+        sections = result_sections(self._result, Room(len(estimates), n_classes), self._truth)
+        yield Group(plain(verdict(self._result), "bold"), Text(), sections_view(sections, *estimates))

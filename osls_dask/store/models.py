@@ -260,5 +260,5 @@ def _read_classes(
         raise ValueError("a class has no rows")
     prototypes = feature_map.prototypes
     if prototypes and not all(record.summary and prototypes.could_give(record.summary) for record in records):
-        raise ValueError("a class has no tally among its prototypes")
+        raise ValueError("a class has no histogram among its prototypes")
     return dict(zip(labels, records, strict=True))

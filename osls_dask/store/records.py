@@ -289,7 +289,7 @@ def _read_histogram(archive: Archive, folder: str, n_cells: int) -> Histogram | 
         return None
     stacked = archive.array(f"{folder}/tally", (3, n_cells))
     if (stacked < 0).any() or stacked[0].max() >= MAX_CLASSES * CELLS_EACH or not np.isclose(stacked[1].sum(), 1):
-        raise ValueError(f"the tally of {folder} does not add up")
+        raise ValueError(f"the histogram of {folder} does not add up")
     return Histogram.of_stacked(stacked)
 
 

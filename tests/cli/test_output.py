@@ -126,5 +126,5 @@ def test_the_log_ends_with_the_outcome(result, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     share = result.to_dict()["estimates"][1]["unknown"]["share"]
     assert line.startswith("Result: 1,960 rows, done after")
-    assert rf"{share:.2%} is unknown in \x1b[2Jday=new" in line
-    assert line.endswith("in 1 of the 3 groups. Warnings: few-target-rows.")
+    assert rf"{share:.0%} is unknown in \x1b[2Jday=new" in line
+    assert line.endswith("1 of the 3 groups had a clear unknown share. Warnings: few-target-rows.")

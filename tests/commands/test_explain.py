@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import osls_dask as osls
-from tests import oracle
+from tests import oracle, worlds
 
 CENTRES = np.vstack([oracle.CENTRES[:3], [0, 0, 8], [3, 0, -7]])  # two new classes
 
@@ -72,3 +72,22 @@ def test_a_small_target_with_nothing_new_gives_every_row_and_a_warning(model):
 def test_bad_options_are_refused(model, files, options, message):
     with pytest.raises(osls.InputError, match=message):
         osls.explain(model, files, **options)
+
+
+def test_embeddings_are_described_by_classes_and_kept_text_and_never_by_an_element():
+    def embedded(rows):
+        return pd.DataFrame(
+            {
+                "emb": list(rows.filter(like="x").to_numpy()),
+                "label": rows.label,
+                "text": "about " + rows.label.astype(str),
+            }
+        )
+
+    model = osls.fit(embedded(worlds.source(count=2000, columns=32)), "label", columns="emb", classifier="none")
+    explanation = osls.explain(model, embedded(worlds.rows(1, 2000, new=0.2, columns=32)), keep="text", top=50)
+    cluster = explanation.to_dict()["clusters"][0]
+    assert cluster["nearest_classes"][0]["label"] == cluster["nearest_class"]
+    for shown in (repr(explanation), explanation._repr_html_()):
+        assert "about 4" in shown
+        assert "emb[" not in shown + str(explanation.to_dict())

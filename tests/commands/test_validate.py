@@ -6,7 +6,7 @@ import pytest
 
 import osls_dask as osls
 from osls_dask.commands.validate import command, samples
-from tests import oracle
+from tests import oracle, worlds
 
 CENTRES = np.array([[0, 0], [6, 0], [0, 6], [0.1, 6], [12, 12]], float)  # the third and fourth are twins
 NAMES = np.array(["ant", "bee", "cat", "<cat>", "rare"])
@@ -91,3 +91,46 @@ def test_the_verdict_is_of_the_batches_and_a_twin_is_never_noticed(report):
     assert batches[2]["counted_error"] >= 500 / 3800  # a classifier has no heading for the class that it lacks
     smallest = {part["label"]: part["smallest_noticed"] for part in report["classes_left_out"]}
     assert (smallest["cat"], smallest["ant"] <= 0.1) == (None, True)
+
+
+def days_of(seeds, **how):
+    return pd.concat([worlds.rows(seed, 300, **how).assign(day=seed) for seed in seeds], ignore_index=True)
+
+
+QUICK = {"n_features": 64, "classifier": "none"}
+
+
+def test_a_replay_fits_on_the_past_alone_and_its_level_keeps_its_promise(monkeypatch):
+    monkeypatch.setattr(command, "SPLITS", 1)
+    monkeypatch.setattr(command, "MOST_PAIRS", 2)
+    source = pd.concat([days_of(range(19)), days_of([19], new=0.3)])
+    validation = osls.validate(source, "label", by="day", in_order=True, **QUICK)
+    report = validation.to_dict()
+    periods = report["batches_left_out"]
+    assert [one["group"]["day"] for one in periods] == list(range(10, 20))
+    assert [one["truly_unknown"] > 0 for one in periods] == [False] * 9 + [True]
+    level = report["suggested_alert"]
+    assert f"--alert-unknown {level:g}" in repr(validation)
+    assert report["false_alarm_rate"] == pytest.approx(1 / 11)
+
+    model = osls.fit(days_of(range(19)), "label", **QUICK)
+    for new, least, most in ((0, 0, 0.2), (2 * report["smallest_caught"], 0.5, 1)):
+        frame = osls.estimate(model, days_of(range(30, 40), new=new), by="day").to_frame()
+        assert least <= (frame[frame.kind == "unknown"].low > level).mean() <= most
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_no_level_is_suggested_where_no_new_class_could_be_seen(monkeypatch, in_order):
+    monkeypatch.setattr(command, "SPLITS", 1)
+    monkeypatch.setattr(command, "MOST_PAIRS", 1)
+    source = days_of(range(4)).assign(label=lambda rows: rows.index % 2)
+    validation = osls.validate(source, "label", by="day", in_order=in_order, **QUICK)
+    assert validation.to_dict()["suggested_alert"] is None
+    assert "No level is useful" in repr(validation)
+
+
+@pytest.mark.parametrize("days", [["mon", "tue", "wed", "thu"], ["1/2/2026", "2/2/2026", "3/2/2026", "10/2/2026"]])
+def test_periods_that_do_not_sort_in_time_are_refused(days):
+    source = days_of(range(4)).replace({"day": dict(enumerate(days))})
+    with pytest.raises(osls.InputError, match="sort in time"):
+        osls.validate(source, "label", by="day", in_order=True)

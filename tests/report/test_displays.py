@@ -67,7 +67,7 @@ def test_the_report_is_one_page_that_loads_nothing(result):
     assert icon == "data:,"
     drawing = ElementTree.fromstring(base64.b64decode(picture.removeprefix("data:image/svg+xml;base64,")))
     assert set(LABELS.values()) <= set(drawing.itertext())
-    assert {"Settings", "Weighting", "robust", *LABELS.values()} <= set(page.texts)
+    assert {"Inputs and settings", "Weighting", "robust", *LABELS.values()} <= set(page.texts)
     assert any("few-class-rows" in text for text in page.texts)
 
 

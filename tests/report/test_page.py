@@ -16,6 +16,7 @@ from osls_dask.commands.estimate.command import estimate
 from osls_dask.execution.runner import Runner
 from osls_dask.lake.identity import FileInput, FilteredInput, SnapshotInput, TableInput
 from osls_dask.options import EstimateOptions
+from osls_dask.report import phrases
 from osls_dask.report.files import EXPLANATION_FORMATS, as_html
 from osls_dask.report.origins import describe_inputs
 from osls_dask.report.verdict import verdict
@@ -50,41 +51,72 @@ def calm(folder):
     return osls.estimate(folder / "m.osls", folder / "days", where="day = 'mon'", align="off")
 
 
-def test_it_opens_with_the_verdict_the_alert_the_inputs_the_model_and_the_date(folder, daily):
+def test_the_verdict_comes_first_then_the_advice_and_the_warnings_and_inputs_last(folder, daily):
     before = datetime.now(UTC).replace(second=0, microsecond=0)
-    opening, rest = text_of(as_html(daily._with_alert(0.1)).decode()).split(" Warnings ")
-    frame = daily.to_frame()
+    html = as_html(daily._with_alert(0.1)).decode()
+    text = text_of(html)
     said = [
-        f"{frame.share.iloc[-1]:.2%} is unknown in day=tue",
-        "Alert: the unknown share in day=tue",
+        f"Alert: {phrases.share(daily.to_dict()['estimates'][1]['unknown'])} is unknown in day=tue",
+        "What to do",
+        "Why day=tue alerted",
+        "Warnings: none",
         f"Target 2,000 rows in 2 groups, from 2 files in {folder}/days",
         f"Source 1,000 rows in 3 classes, from {folder}/source.parquet",
-        f"Model {frame.model[0]}, from {folder}/m.osls",
+        f"Model {daily.to_frame().model[0]}, from {folder}/m.osls",
     ]
-    assert sorted(said, key=opening.index) == said
-    assert before <= datetime.strptime(opening.split("Date ")[1] + "+0000", "%Y-%m-%d %H:%M UTC%z") <= datetime.now(UTC)
-    assert not re.search("n_features|coef0|fingerprint", rest)
+    assert sorted(said, key=text.index) == said
+    assert html.index("<picture>") < html.index("What to do") < html.index("<details>")
+    assert (
+        before <= datetime.strptime(text.split("Date ")[1][:20] + "+0000", "%Y-%m-%d %H:%M UTC%z") <= datetime.now(UTC)
+    )
+    assert not re.search("n_features|coef0|fingerprint|something new appeared|<details open", html)
+    assert names_in(html, "The shares") >= {"Alert level, 10%", "Alert", "No alert", "95% interval"}
     assert str(folder) not in str(daily.to_dict())
 
 
+@pytest.mark.parametrize(
+    ("name", "periods"), [("year", [1999, 2000, 2001, 2002]), ("ds", [f"2026-01-0{n}" for n in "1234"])]
+)
+@pytest.mark.parametrize(("new", "trend"), [([0, 0, 600, 300], "has risen"), ([300, 600, 0, 0], "has fallen")])
+def test_a_report_over_time_opens_with_the_latest_period_and_the_trend(folder, name, periods, new, trend):
+    days = [oracle.table([300, 300, 300, n], 3, False).assign(**{name: at}) for at, n in zip(periods, new, strict=True)]
+    result = osls.estimate(folder / "m.osls", pd.concat(days), by=name, align="off")._with_alert(0.1)
+    opening = verdict(result.to_dict())
+    assert re.search(f"in the latest period, {name}={periods[-1]} .* {trend}.* 2 of the 4 periods alerted", opening)
+    assert opening.startswith("Alert") == bool(new[-1])
+    assert f"Why {name}={periods[3 if new[-1] else 1]} alerted" in as_html(result).decode()
+
+
+@pytest.mark.parametrize(
+    ("figures", "written"),
+    [
+        ((0.18971, 0, 1), ["19%", "0% to 100%"]),
+        ((0.18971, 0.171, 0.2087), ["19.0%", "17.1% to 20.9%"]),
+        ((0.18971, 0.1882, 0.1913), ["18.97%", "18.82% to 19.13%"]),
+    ],
+)
+def test_a_figure_has_the_digits_that_its_interval_bears(figures, written):
+    assert phrases.figures(dict(zip(("share", "low", "high"), figures, strict=True))) == written
+
+
 def test_the_source_s_mix_stands_beside_the_target_s(daily, calm):
-    assert f"ant 60.00% {calm.to_frame().share[0]:.2%}" in text_of(calm._repr_html_())
+    assert re.search(r"ant \S+ \S+ to \S+ 60.0%", text_of(calm._repr_html_()))
     ants = daily.to_frame().query("label == 'ant'").share.tolist()
     text = text_of(daily._repr_html_())
-    assert f"ant 60.00% {(ants[0] + 3 * ants[1]) / 4:.2%} {min(ants):.2%} to {max(ants):.2%}" in text
-    assert "(source) 60.00% 30.00% 10.00%" in text
+    assert "(source) 60.0% 30.0% 10.0%" in text
+    overall = re.search(r"\(all\) 2,000 \S+ \S+ to \S+ ([\d.]+)%", text)[1]
+    assert float(overall) == pytest.approx(100 * (ants[0] + 3 * ants[1]) / 4, abs=0.5)
 
 
 def test_only_a_clear_unknown_share_is_red(daily, calm):
     assert 'class="unknown"' not in calm._repr_html_()
     assert "cannot be told from none" in calm._repr_html_()
-    red_cells = re.findall(r'<td class="unknown">(.*?)<', daily._repr_html_())
-    assert red_cells == [f"{daily.to_frame().share.iloc[-1]:.2%}"]
+    assert re.findall(r'<tr class="unknown"><td>(.*?)<', daily._repr_html_()) == ["tue"]
 
 
 @pytest.mark.parametrize(
     ("options", "said"),
-    [({"closed_set": True}, "Nothing is taken to be unknown"), ({"max_missing": 1}, "None of the 2 groups has")],
+    [({"closed_set": True}, "Nothing is taken to be unknown"), ({"max_missing": 1}, "None of the 2 groups had")],
 )
 def test_groups_with_no_unknown_or_no_rows(folder, options, said):
     days = [
@@ -92,10 +124,12 @@ def test_groups_with_no_unknown_or_no_rows(folder, options, said):
         oracle.table([1], 2, False).assign(day="tue", a=np.nan),
     ]
     result = osls.estimate(folder / "m.osls", pd.concat(days), by="day", align="off", **options)
-    assert verdict(result.to_dict()).startswith(said)
-    ant = result.to_frame().iloc[0]
-    assert f"ant 60.00% {ant.share:.2%} {ant.low:.2%} to {ant.high:.2%}" in text_of(result._repr_html_())
-    assert re.search(r"tue 0 (n/a n/a )?.*no-usable-rows", text_of(result._repr_html_()))
+    assert said in verdict(result.to_dict())
+    text = text_of(result._repr_html_())
+    assert re.search(
+        rf"mon 300 .* {phrases.share(result.to_dict()['estimates'][0]['classes'][0])} .*tue 0 n/a n/a", text
+    )
+    assert "Warning (no-usable-rows) in day=tue" in text
 
 
 def test_a_saved_plot_takes_letters_from_another_font(calm):
@@ -126,8 +160,8 @@ def test_other_inputs_are_named():
     assert describe_inputs(inputs, {"where": "a > 1", "weight": "w"}) == expected
 
 
-def names_in_plane(html):
-    picture = re.search(r'<img alt="The classes and the unknown[^>]*base64,([^"]*)"', html)[1]
+def names_in(html, picture="The classes and the unknown"):
+    picture = re.search(rf'<img alt="{picture}[^>]*base64,([^"]*)"', html)[1]
     return set(re.findall(r">([^<>]+)</text>", base64.b64decode(picture).decode()))
 
 
@@ -139,7 +173,7 @@ def test_an_estimate_s_page_draws_the_group_with_the_most_unknown(folder):
     assert 3 not in calm.owners
     assert np.bincount(odd.owners, odd.parts) == pytest.approx([0.4, 0.1, 0.1, 0.4], abs=0.04)
     html = as_html(result).decode()
-    assert names_in_plane(html) == {"ant", "bee", RARE_LETTER, "(unknown)"}
+    assert names_in(html) == {"ant", "bee", RARE_LETTER, "(unknown)"}
     assert "some of the rows of day=tue" in html
 
 
@@ -147,10 +181,10 @@ def test_an_explanation_s_page_has_the_clusters_and_where_they_were_seen(folder)
     explanation = osls.explain(folder / "m.osls", folder / "days", by="day", align="off")
     html = EXPLANATION_FORMATS["html"](explanation).decode()
     cluster = explanation.to_dict()["clusters"][0]
-    assert re.search(r"is unknown in day=tue .* form 1 cluster.* Warnings ", text_of(html))
-    assert f"Cluster 1 {cluster['share']:.2%} {cluster['low']:.2%} to {cluster['high']:.2%}" in text_of(html)
-    assert f"Cluster 1 1 of 2 {cluster['groups'][1]['share']:.2%} in tue" in text_of(html)
-    assert names_in_plane(html) >= {"ant", "bee", RARE_LETTER, "Cluster 1"}
+    assert re.search(r"is unknown in day=tue .* form 1 cluster.* Warnings", text_of(html))
+    assert f"Cluster 1 {' '.join(phrases.figures(cluster))}" in text_of(html)
+    assert f"Cluster 1 1 of 2 {phrases.share(cluster['groups'][1])} in tue" in text_of(html)
+    assert names_in(html) >= {"ant", "bee", RARE_LETTER, "Cluster 1"}
     figure = explanation.plot()
     assert len(figure.axes) == 1 + len(explanation.to_dict()["clusters"])
     pyplot.close(figure)

@@ -16,7 +16,7 @@ from osls_dask.lake.encoding.labels import Label
 from osls_dask.maths.drift.levels import SourceFrequencies
 from osls_dask.maths.scorer.network import LEEWAY
 from osls_dask.maths.summaries.k_means import BLOCK_VALUES, members_of
-from osls_dask.maths.unknown.clustering import Clustering, Sample, thinned
+from osls_dask.maths.unknown.clustering import Clustering, UnknownRows, thinned
 from osls_dask.maths.unknown.description import Whole, choose_examples, cluster_shares
 from osls_dask.maths.unknown.mixture import LEAST_ROWS
 from osls_dask.maths.unknown.space import KnownClasses, Points, steps_between
@@ -39,6 +39,7 @@ SAMPLED_ROWS = 20_000  # which measure a cluster's part of the unknown to 0.35 p
 GROUP_ROWS = 1000  # are sampled of each group at least, while they all fit
 MOST_VALUES = 4_000_000  # of the sample, and as many again for the groups
 MOST_GROUP_ROWS = 200_000  # of all the groups together
+NEAREST_CLASSES = 3  # that are named for a cluster
 BACKDROP_ROWS = 2000
 DESCRIBED_ROWS = 1000  # of a cluster, whose columns are compared with their classes'
 
@@ -79,7 +80,7 @@ class RowClusters:
         values, groups, probabilities = values[fitted], groups[fitted], probabilities[fitted]
         frequencies = source_frequencies(model.records, model.encoding)
         marks = list(_marks(model, frequencies, values)) if frequencies else []
-        sample = Sample(_points(known_classes, marks, values, groups), sizes, probabilities)
+        sample = UnknownRows(_points(known_classes, marks, values, groups), sizes, probabilities)
         known = _known_classes(known_classes, model.encoding.standardise(values))
         return cls(known_classes, marks, Clustering.fit(known, sample, np.array([mark.is_new for mark in marks], bool)))
 
@@ -266,8 +267,11 @@ class UnknownSample:
     def _description(self, members: Placed, labels: Sequence[Label]) -> dict[str, Any]:
         rows, groups = members.rows, members.scored.groups
         nearest, _ = self.known_classes.nearest(self.known_classes.encoding.standardise(rows.values), groups)
+        parts = np.bincount(nearest) / len(nearest)
+        commonest = [index for index in np.argsort(-parts, kind="stable")[:NEAREST_CLASSES].tolist() if parts[index]]
         return {
-            "nearest_class": labels[int(np.bincount(nearest).argmax())],
+            "nearest_class": labels[commonest[0]],
+            "nearest_classes": [{"label": labels[index], "part": float(parts[index])} for index in commonest],
             "columns": describe_differences(self.known_classes, rows, groups),
         }
 

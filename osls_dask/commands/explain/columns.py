@@ -13,6 +13,7 @@ from osls_dask.maths.unknown.description import DistinctiveGroup, distinctive_co
 from osls_dask.report.class_centres import ClassCentres
 
 MOST_COLUMNS = 10
+MOST_NAMED_ELEMENTS = 15  # a longer list is an embedding, and no reader knows what one of its elements means
 
 Finding = dict[str, Any]  # one of an explanation's `columns`
 
@@ -57,6 +58,11 @@ def _of_measures(
     is_missing = missing_inputs(encoding, compared.values)
     rows = np.where(is_missing, centres, inputs)  # a missing number is no distance from anything
     units = np.where(encoding.is_measure & ~is_missing.all(axis=0), class_std, np.inf)
+    for part in encoding.parts:
+        if part.column.width > MOST_NAMED_ELEMENTS:
+            units[part.inputs] = np.inf
+    if np.isinf(units).all():
+        return
     for distinctive in distinctive_columns(rows, centres, units, MOST_COLUMNS):
         yield {
             "column": encoding.name_of(distinctive.column),

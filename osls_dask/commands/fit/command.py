@@ -22,7 +22,7 @@ from osls_dask.maths.summaries.key_summary import is_worth_pooling
 from osls_dask.model import Model
 from osls_dask.options import FitOptions
 from osls_dask.passes.row_counts import RowCounts, count_labels
-from osls_dask.passes.summarize.memory import check_memory, weigh_sketches
+from osls_dask.passes.summarize.memory import check_memory, sketches_size
 from osls_dask.passes.summarize.sweeps import SummaryRequest, summarize_keys
 from osls_dask.store.models import ModelContents
 from osls_dask.store.records import KeyRecord
@@ -68,7 +68,7 @@ def _fit_classes(
         design = design_from_pilot(executor, source, row_counts, options, open_set_only)
     feature_map = design.feature_map
     pools = feature_map.prototypes is not None and is_worth_pooling(row_counts.totals, feature_map.width)
-    sketches_bytes = weigh_sketches(row_counts.totals, feature_map.n_inputs)
+    sketches_bytes = sketches_size(row_counts.totals, feature_map.n_inputs)
     check_memory(
         executor.runner.capacity, len(row_counts.keys), feature_map.width, sketches_bytes, pools, row_counts.is_weighted
     )

@@ -21,7 +21,7 @@ from osls_dask.maths.summaries.repeats import distinct_rows
 from osls_dask.options import FitOptions
 from osls_dask.passes.pilot import SetAside, draw_pilot, surely_loses_too_many
 from osls_dask.passes.row_counts import RowCounts
-from osls_dask.passes.sample import Sample
+from osls_dask.passes.sample import DrawnRows
 from osls_dask.passes.summarize.memory import check_memory
 from osls_dask.store.models import ModelContents
 
@@ -34,7 +34,7 @@ class Design(NamedTuple):
     class_std: np.ndarray  # (d,): each standardised input's within-class standard deviation
     set_aside: SetAside | None  # the rows that the feature map was trained on, which the summaries leave out
     warnings: list[notices.Notice]  # about the columns
-    pilot: Sample | None = None  # if one was drawn
+    pilot: DrawnRows | None = None  # if one was drawn
 
 
 def design_from_pilot(

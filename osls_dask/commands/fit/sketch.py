@@ -32,7 +32,7 @@ from osls_dask.maths.summaries.sketch import (
 from osls_dask.options import FitOptions
 from osls_dask.passes.pilot import LEAST_CLASS_ROWS, TOTAL_VALUES, draw_pilot
 from osls_dask.passes.row_counts import RowCounts, count_cells, numbered
-from osls_dask.passes.sample import Sample, Sampler, draw_sample, stable_hash
+from osls_dask.passes.sample import DrawnRows, Sampler, draw_sample, stable_hash
 
 HELD_OUT_BATCHES = 5
 MOST_BATCHES = 30  # so that each has hundreds of rows. More are taken only for classes that these batches lack
@@ -82,7 +82,9 @@ def count_batches(
     return Batches(row_counts, [], np.zeros_like(class_of_cell), class_of_cell).by_names(names)
 
 
-def draw_from_holders(executor: Executor, name: str, source: Source, row_counts: RowCounts, sampler: Sampler) -> Sample:
+def draw_from_holders(
+    executor: Executor, name: str, source: Source, row_counts: RowCounts, sampler: Sampler
+) -> DrawnRows:
     """Draw from every piece that holds a key whose rate is above 0."""
     holders = np.flatnonzero(row_counts.counts @ sampler.rates)
     pieces = [source.data.pieces[index] for index in holders.tolist()]

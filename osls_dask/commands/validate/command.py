@@ -33,7 +33,7 @@ from osls_dask.execution.runner import Pending, Runner
 from osls_dask.lake.encoding.labels import Label
 from osls_dask.lake.outputs import check_not_input
 from osls_dask.maths.features.block import Role
-from osls_dask.options import EstimateOptions, FitOptions
+from osls_dask.options import EstimateOptions, FitOptions, ValidateOptions
 from osls_dask.passes.row_counts import RowCounts, count_labels
 from osls_dask.report.validation import FORMAT, Validation
 from osls_dask.version import __version__
@@ -47,6 +47,7 @@ LEAVE_OUT_BOTH = "leave-out-both"
 TRIAL_SECONDS = 2.0  # of one core, for a fit and its estimates
 SPLITS = 4  # of the sample into halves
 MOST_FITS = 20  # with more batches than this, several are left out at a time
+REFITS = 4  # in a replay. Each serves a block of periods, as a monitor's model serves for a while
 MOST_PAIRS = 8  # of a batch and a class that are left out together
 LEAST_OTHER_ROWS = 5  # that the other classes must be able to give a target, for one class to be left out
 
@@ -64,7 +65,7 @@ def validate(
     data: object,
     label: str,
     fit_options: FitOptions,
-    estimate_options: EstimateOptions,
+    estimate_options: ValidateOptions,
     outputs: Sequence[str] = (),
 ) -> Validation:
     """Run the trials on labelled data, and report on them. The names in `by` are those of its batches."""
@@ -83,7 +84,13 @@ def validate(
     if source.data.is_among(label, by):
         raise InputError(f"by (--by) cannot hold the label {label!r}. Name what sets batches apart, such as a sample.")
     features = [column.name for column in source.layout.columns]
-    if by and fit_options.batch is None and not any(source.data.is_among(name, features) for name in by):
+    in_order = estimate_options.in_order  # which replays the very options that a monitor will have
+    if (
+        by
+        and not in_order
+        and fit_options.batch is None
+        and not any(source.data.is_among(name, features) for name in by)
+    ):
         fit_options = replace(fit_options, batch=by)
     check_not_input(outputs, source.data, fit_options.like)
 
@@ -91,25 +98,32 @@ def validate(
     row_counts = count_labels(executor, source.data, label)
     labels = list(row_counts.keys)
     try:
-        sample, batch_sample = _draw_samples(executor, source, row_counts, by, fit_options)
+        sample, batch_sample = _draw_samples(executor, source, row_counts, estimate_options, fit_options)
     except RowsLost:
         if not may_keep_missing(source, fit_options):
             raise
         source = source.keeping_missing()
-        sample, batch_sample = _draw_samples(executor, source, row_counts, by, fit_options)
+        sample, batch_sample = _draw_samples(executor, source, row_counts, estimate_options, fit_options)
     left_out = [] if _knows_every_class(source) else _classes_to_leave_out(sample)
 
     trials = _trials(source, labels, fit_options, estimate_options)
-    outcomes = _run_stages(runner, _stages(trials, sample, left_out, batch_sample))
+    outcomes = _run_stages(runner, _stages(trials, sample, left_out, batch_sample, in_order))
     shifted = outcomes[SHIFT_SHARES]
     without_class = zip(left_out, outcomes[LEAVE_OUT_CLASS], strict=True)
     batch_outcomes = outcomes.get(LEAVE_OUT_BATCH, [])
-    without_batch = zip(batch_sample.batches if batch_sample else [], batch_outcomes, strict=True)
+    without_batch = zip(batch_sample.tested_names if batch_sample else [], batch_outcomes, strict=True)
 
     if batch_sample:
         verdict = findings.verdict(batch_outcomes, outcomes[LEAVE_OUT_BOTH], of_batches=True)
     else:
         verdict = findings.verdict(shifted, outcomes[LEAVE_OUT_CLASS], of_batches=False)
+    alert = findings.NO_ALERT
+    if batch_sample and not estimate_options.closed_set:
+        alert = (
+            findings.alert_in_order(batch_outcomes, outcomes[LEAVE_OUT_BOTH])
+            if in_order
+            else findings.alert_of_batches(batch_outcomes, verdict)
+        )
     warnings = _warnings(source, labels, sample, batch_sample, fit_options)
     report = {
         "format": FORMAT,
@@ -119,7 +133,7 @@ def validate(
         "shifted": findings.at_shifted_shares(labels, shifted),
         "classes_left_out": [findings.of_class_left_out(labels, *pair) for pair in without_class],
         "batches_left_out": [findings.of_batch_left_out(by, *pair) for pair in without_batch],
-        "suggested_alert": None if estimate_options.closed_set else findings.alert_level(batch_outcomes),
+        **alert,
         "warnings": [*(warning.to_dict() for warning in warnings), *findings.usual_warnings(shifted)],
         "settings": {**fit_options.settings(), **estimate_options.settings(), "label": label, "version": __version__},
     }
@@ -127,20 +141,28 @@ def validate(
 
 
 def _draw_samples(
-    executor: Executor, source: Source, row_counts: RowCounts, by: tuple[str, ...], options: FitOptions
+    executor: Executor, source: Source, row_counts: RowCounts, asked: ValidateOptions, options: FitOptions
 ) -> tuple[LabelledRows, BatchSample | None]:
     sample = sample_classes(executor, source, row_counts, options)
-    return sample, sample_batches(executor, source, row_counts.keys, by, options) if by else None
+    return sample, sample_batches(
+        executor, source, row_counts.keys, asked.by, options, asked.in_order
+    ) if asked.by else None
 
 
 def _stages(
-    trials: Trials, sample: LabelledRows, left_out: Sequence[int], batch_sample: BatchSample | None
+    trials: Trials, sample: LabelledRows, left_out: Sequence[int], batch_sample: BatchSample | None, in_order: bool
 ) -> list[_Stage]:
     stages = [
         _Stage(SHIFT_SHARES, sample, [partial(trials.shift_shares, split) for split in range(SPLITS)]),
         _Stage(LEAVE_OUT_CLASS, sample, [partial(trials.leave_out_class, number) for number in left_out]),
     ]
-    if batch_sample:
+    if batch_sample and in_order:
+        rows = batch_sample.rows
+        blocks = [run.tolist() for run in np.array_split(batch_sample.tested, min(len(batch_sample.tested), REFITS))]
+        stages.append(_Stage(LEAVE_OUT_BATCH, rows, [partial(trials.replay, block) for block in blocks]))
+        with_new = [partial(trials.replay_with_new_class, *pair) for pair in _new_classes_in(blocks, rows, left_out)]
+        stages.append(_Stage(LEAVE_OUT_BOTH, rows, with_new))
+    elif batch_sample:
         n_batches = len(batch_sample.batches)
         runs = np.array_split(np.arange(n_batches), min(n_batches, MOST_FITS))
         batch_trials = [partial(trials.leave_out_batches, run.tolist()) for run in runs]
@@ -150,6 +172,24 @@ def _stages(
             _Stage(LEAVE_OUT_BOTH, batch_sample.rows, [partial(trials.leave_out_both, *two) for two in pairs])
         )
     return stages
+
+
+def _new_classes_in(
+    blocks: Sequence[list[int]], sample: LabelledRows, classes: Sequence[int]
+) -> list[tuple[list[int], int]]:
+    """Pair the classes in turn with blocks of periods, the latest first, where both the fit and the block have rows."""
+    assert sample.batches is not None
+    pairs = []
+    for turn in range(len(blocks) * len(classes)):
+        number, block = classes[turn % len(classes)], blocks[-1 - (turn + turn // len(classes)) % len(blocks)]
+        is_own, is_earlier = sample.classes == number, sample.batches < block[0]
+        is_inside = np.isin(sample.batches, block)
+        if (
+            min((is_own & ~is_earlier).sum(), (~is_own & is_earlier).sum(), (~is_own & is_inside).sum())
+            >= LEAST_CLASS_ROWS
+        ):
+            pairs.append((block, number))
+    return pairs[:MOST_PAIRS]
 
 
 def _pairs_to_leave_out(sample: LabelledRows, classes: Sequence[int]) -> list[tuple[int, int]]:
@@ -176,7 +216,7 @@ def _warnings(
     warnings += doubts_about_labels(source, labels)
     if _knows_every_class(source):
         warnings.append(notices.NONE_LEFT_OUT)
-    if batch_sample and len(batch_sample.batches) < batch_sample.n_batches_in_source:
+    if batch_sample and len(batch_sample.batches) == len(batch_sample.tested) < batch_sample.n_batches_in_source:
         warnings.append(notices.some_batches(len(batch_sample.batches), batch_sample.n_batches_in_source))
     return warnings
 
@@ -187,7 +227,12 @@ def _trials(
     # `like` travels with the tasks, and its feature map is all that they need of it.
     like = replace(source.like, classes={}) if source.like else None
     return Trials(
-        source.label, source.layout, like, labels, replace(fit_options, like=None), replace(estimate_options, by=None)
+        source.label,
+        source.layout,
+        like,
+        labels,
+        replace(fit_options, like=None),
+        EstimateOptions.pick(estimate_options.values() | {"by": None}),
     )
 
 

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from osls_dask.commands.validate.trials import Outcome
+from osls_dask.commands.validate.trials import NEW_SHARES, Outcome
 from osls_dask.lake.encoding.groups import Group
 from osls_dask.lake.encoding.labels import Label
 
@@ -17,6 +17,8 @@ MISTAKEN = 0.1  # the part of it that another class must gain to be named
 ORDINARY = 0.95  # the part of the batches that the suggested alert level lies above
 LEAST_ALERT = 0.01
 ALERT_STEP = 0.005
+FALSE_ALARMS = 0.05  # the most of a replay's periods that may alert
+NO_ALERT: dict[str, float | None] = dict.fromkeys(["suggested_alert", "false_alarm_rate", "smallest_caught"])
 
 
 def at_shifted_shares(labels: Sequence[Label], outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -83,14 +85,36 @@ def _typical_smallest(outcomes: Sequence[Outcome]) -> float | None:
     return typical if typical < math.inf else None
 
 
-def alert_level(outcomes: Sequence[Outcome]) -> float | None:
-    """Just above the unknown share that ordinary batches show, or None if there are no batches."""
-    if not outcomes:
-        return None
+def alert_in_order(outcomes: Sequence[Outcome], with_new_class: Sequence[Outcome]) -> dict[str, float | None]:
+    """Find the lowest level at which few ordinary periods alert. There is none if it would catch no new class.
+
+    Of n periods, k alerted. The rate is given as (k + 1) / (n + 1), which is the chance that the next one does so too.
+    """
+    # A period with a class that the fit had hardly seen is rightly unknown in that part.
+    lows = np.array([outcome.low[-1] - outcome.unlearnt for outcome in outcomes])
+    level = _as_level(np.quantile(lows, 1 - FALSE_ALARMS, method="higher"))
+    is_caught = np.reshape([one.lows_by_new_share for one in with_new_class], (-1, len(NEW_SHARES))) > level
+    caught = [share for share, trials in zip(NEW_SHARES, is_caught.T, strict=True) if trials.sum() >= len(trials) / 2]
+    if not caught:
+        return NO_ALERT
+    return {
+        "suggested_alert": level,
+        "false_alarm_rate": (int((lows > level).sum()) + 1) / (len(lows) + 1),
+        "smallest_caught": caught[0] if with_new_class else None,
+    }
+
+
+def alert_of_batches(outcomes: Sequence[Outcome], of_all: Mapping[str, Any]) -> dict[str, float | None]:
+    """Find the level just above the unknown share of ordinary batches, unless no new class would be noticed."""
+    if of_all["new_class_trials"] and of_all["smallest_noticed"] is None:
+        return NO_ALERT
     # A batch with a class nearly of its own is rightly unknown in that part.
     false_unknown = [outcome.share[-1] - outcome.unlearnt for outcome in outcomes]
-    ordinary = np.quantile(false_unknown, ORDINARY, method="higher")
-    level = round(math.ceil(ordinary / ALERT_STEP) * ALERT_STEP, 3)
+    return NO_ALERT | {"suggested_alert": _as_level(np.quantile(false_unknown, ORDINARY, method="higher"))}
+
+
+def _as_level(share: float) -> float:
+    level = round(math.ceil(share / ALERT_STEP) * ALERT_STEP, 3)
     return min(max(level, LEAST_ALERT), 1 - ALERT_STEP)
 
 

@@ -39,6 +39,7 @@ SHIFTS_EACH = 5  # targets for each split of the sample
 LEFT_OUT_SHARE = 0.2
 NEW_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)  # among which the smallest that is noticed is sought
 NOTICED = 0.25  # the part of a new share that its interval must start above
+PERIODS_WITH_NEW = 3  # of each fit in a replay
 LEARNT_ROWS = 20  # a class with fewer is next to unknown to a model
 # Each kind of trial has its own stream of random numbers.
 SHIFTING = 0
@@ -80,9 +81,11 @@ class Outcome(NamedTuple):
     counted_error: float | None = None  # of classifying and counting the same target
     smallest_noticed: float | None = None  # of a class left out; infinite if it was never noticed
 
+    lows_by_new_share: Sequence[float] = ()  # in a replay: the unknown share's lower end at each of NEW_SHARES
+
     @property
     def error(self) -> float:
-        """The part of the target that was put under the wrong heading."""
+        """The total variation: the part of the target that went to the wrong class, or wrongly to the unknown."""
         return float(np.abs(self.share - self.truth).sum() / 2)
 
 
@@ -127,10 +130,38 @@ class Trials:
     def leave_out_batches(self, left_out: Sequence[int], sample: LabelledRows) -> list[Outcome]:
         """Fit without some batches, and estimate each of them."""
         assert sample.batches is not None
-        training = ~np.isin(sample.batches, left_out)
+        return self._estimate_batches(sample, ~np.isin(sample.batches, left_out), left_out)
+
+    def replay(self, periods: Sequence[int], sample: LabelledRows) -> list[Outcome]:
+        """Fit on all that comes before some periods, and estimate each of them."""
+        assert sample.batches is not None
+        return self._estimate_batches(sample, sample.batches < periods[0], periods)
+
+    def replay_with_new_class(self, periods: Sequence[int], left_out: int, sample: LabelledRows) -> list[Outcome]:
+        """Fit on the earlier rows of the other classes. In a few periods, let the class replace more and more rows."""
+        assert sample.batches is not None
+        rng = np.random.default_rng([self.fit_options.seed, HIDING, periods[0], left_out])
+        is_new, is_earlier = sample.classes == left_out, sample.batches < periods[0]
+        open_set = replace(self, estimate_options=replace(self.estimate_options, closed_set=False))
+        model = open_set._fit(sample, is_earlier & ~is_new)
+        newcomers = np.flatnonzero(is_new & ~is_earlier)
+        outcomes = []
+        for period in rng.permutation(np.intersect1d(periods, sample.batches[~is_new]))[:PERIODS_WITH_NEW]:
+            pools = [rng.permutation(np.flatnonzero((sample.batches == period) & ~is_new)), rng.permutation(newcomers)]
+            evened = sample.evened(pools)
+            size = min(int((sample.batches == period).sum()), TARGET_ROWS)
+            found = [open_set._estimate(model, evened, _mixed(pools[0], pools[1], share, size)) for share in NEW_SHARES]
+            lows = [float(one.low[-1]) for one in found]
+            noticed = min(
+                (share for share, low in zip(NEW_SHARES, lows, strict=True) if low > NOTICED * share), default=math.inf
+            )
+            outcomes.append(found[-1]._replace(smallest_noticed=noticed, lows_by_new_share=lows))
+        return outcomes
+
+    def _estimate_batches(self, sample: LabelledRows, training: np.ndarray, batches: Sequence[int]) -> list[Outcome]:
         model = self._fit(sample, training)
         classifier = self._train_classifier(sample, training)
-        targets = [np.flatnonzero(sample.batches == batch) for batch in left_out]
+        targets = [np.flatnonzero(sample.batches == batch) for batch in batches]
         return [self._estimate(model, sample, rows, classifier=classifier) for rows in targets]
 
     def _without_class(
@@ -245,3 +276,10 @@ def _draw_target(pools: Sequence[np.ndarray], shares: np.ndarray, rng: np.random
     size = int(np.clip(0.8 * room, 1, TARGET_ROWS))  # a class may draw more than its share
     counts = rng.multinomial(size, shares)
     return np.concatenate([rng.permutation(pool)[:count] for pool, count in zip(pools, counts, strict=True)])
+
+
+def _mixed(known: np.ndarray, new: np.ndarray, share: float, size: int) -> np.ndarray:
+    """Take the first rows of each of two pools for a target of up to `size` rows, of which this share is new."""
+    size = int(min(size, len(known) / (1 - share), len(new) / share))
+    n_new = round(share * size)
+    return np.append(known[: max(size - n_new, 1)], new[:n_new])

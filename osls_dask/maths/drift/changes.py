@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from osls_dask.maths.drift.columns import OddColumn, Rescaling, find_rescalings
+from osls_dask.maths.drift.columns import PLAIN_STRETCH, STRETCH, OddColumn, Rescaling, find_rescalings
 from osls_dask.maths.estimate import Interval
 from osls_dask.maths.kernel.estimator import KernelSigns
 from osls_dask.maths.kernel.problem import Problem
@@ -58,5 +58,11 @@ def find_rescaled_columns(problem: Problem, kernel: KernelSigns, unknown: float)
     profiles = [profile[can_move] for profile in source.distinct_profiles]
     found = find_rescalings(profiles, problem.target.profile[can_move], unaligned)
     found = [one._replace(column=int(can_move[one.column])) for one in found]
-    # An offset that the alignment has already absorbed is drift, and no change of unit.
-    return [one for one in found if one.is_stretch or unknown > LEAST_UNKNOWN]
+    if unknown > LEAST_UNKNOWN:
+        return found
+    # The rest was allowed for as drift. An offset is no more than that, and nor is a rise to values that the source has
+    # often had, as with the prices of a season.
+    seen = np.hstack(source.distinct_profiles)
+    lower, upper = np.quantile(problem.target.profile, [0.25, 0.75], axis=1)
+    is_familiar = (seen.min(axis=1) <= lower) & (upper <= seen.max(axis=1))
+    return [one for one in found if one.stretch > (PLAIN_STRETCH if is_familiar[one.column] else STRETCH)]

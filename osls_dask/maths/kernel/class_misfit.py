@@ -50,7 +50,7 @@ def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:
     weights = np.append(shares**2 / source.class_rows, 1 / problem.target.count) / 2
     a, b = (fold.checking_covariance(weights) for fold in problem.folds)
     # The covariance of w is K N K, for the noise N and the moment's inverse K, which is about `root` rootᵀ.
-    root = moment.weigh(probes(problem.width, PROBES if problem.takes_short_cuts else problem.width))
+    root = moment.weigh(probes(problem.width, PROBES if problem.uses_subspace else problem.width))
     covariance = Symmetric.of_products(moment.solve((a + b) @ root), root)
     chance = np.array([_mean_over(one, covariance.trace_with) + covariance.form(one.mean) for one in source.classes])
     chance = np.maximum(chance, 0)  # with few probes, the estimate of a small value can be negative

@@ -71,7 +71,7 @@ class Problem:
         return self.source.width
 
     @property
-    def takes_short_cuts(self) -> bool:
+    def uses_subspace(self) -> bool:
         """Whether the target is small enough to use Krylov subspaces and random trace probes (spectrum.py)."""
         return self.width > FEW_FEATURES and self.target.sampled < AMPLE_ROWS * self.width
 

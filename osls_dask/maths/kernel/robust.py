@@ -120,7 +120,7 @@ class RobustWeighting:
         # The first estimate tends to overstate the unknown share, so halve that share.
         shares = problem.source.mixture(first_shares) * (1 + first_shares.sum()) / 2
         pencils = [Pencil.pose(problem, fold, shares) for fold in problem.folds]
-        is_whole = not (problem.takes_short_cuts and Spectrum.has_subspace(problem.width, len(shares), STEPS))
+        is_whole = not (problem.uses_subspace and Spectrum.has_subspace(problem.width, len(shares), STEPS))
         excesses = [pencil.whole() for pencil in pencils if is_whole]
         # The effective sample size of one fold's second moments. It is also the gain: with more rows, variance matters
         # less against bias.

@@ -13,7 +13,7 @@ from osls_dask.maths.features.feature_map import FeatureMap
 from osls_dask.maths.kernel.confusion import Confusion, find_confusion
 from osls_dask.maths.published import ROUNDING_RIDGE, delta_min
 from osls_dask.maths.summaries.folds import SourceFold, split
-from osls_dask.maths.summaries.key_summary import KeySummary, is_pooled, weigh_summaries
+from osls_dask.maths.summaries.key_summary import KeySummary, is_pooled, summaries_bytes
 from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric, add_outer
 
@@ -212,4 +212,4 @@ class PreparedSource:
         return (shares + 1e-6 * self.even_shares) / (shares.sum() + 1e-6)
 
     def __sizeof__(self) -> int:
-        return weigh_summaries(self.classes)
+        return summaries_bytes(self.classes)

@@ -16,7 +16,7 @@ MOST_LENT = 8192  # target rows whose residuals are used
 
 
 @dataclass(frozen=True, eq=False)
-class Lent:
+class BorrowedOffsets:
     """The residuals of a target's rows from their cluster centres, to be added to K source centres.
 
     A centre borrows from whole clusters. The residuals of its nearest rows would point towards it, and widen its class.
@@ -55,7 +55,7 @@ class SyntheticRows:
     radii: np.ndarray  # (K,): the root mean square distance of a row from its centre
     classes: np.ndarray  # (K,)
     parts: np.ndarray  # (K,): the fraction of its class that each centre stands for
-    lent: Lent | None
+    lent: BorrowedOffsets | None
 
     @classmethod
     def prepare(cls, source: PreparedSource, moves: np.ndarray | None, rows: np.ndarray, target: Sketch | None) -> Self:
@@ -66,7 +66,7 @@ class SyntheticRows:
         centres = (joined.centres if moves is None else joined.centres + moves[classes]).astype(np.float32)
         radii = np.sqrt(joined.scatter).astype(np.float32)
         parts = np.concatenate([sketch.parts for sketch in sketches])
-        return cls(centres, radii, classes, parts, Lent.from_rows(rows, target, centres) if target else None)
+        return cls(centres, radii, classes, parts, BorrowedOffsets.from_rows(rows, target, centres) if target else None)
 
     @property
     def usual_radius(self) -> float:

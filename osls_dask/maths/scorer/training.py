@@ -13,7 +13,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from osls_dask.maths.networks import Exercise, train
+from osls_dask.maths.networks import Minibatch, train
 from osls_dask.maths.scorer.hints import Hints
 from osls_dask.maths.scorer.network import MATCHED_ROWS, NEVER, Scorer, layer_shapes, matching_offsets, tamed
 from osls_dask.maths.scorer.synthetic import SyntheticRows
@@ -62,7 +62,7 @@ class TrainingData:
         """The (d,) mean of the target's rows, which is subtracted from every training row."""
         return (self.sample.parts @ tamed(self.sample.rows)).astype(np.float32)
 
-    def exercises(self, steps: int, size: int, rng: np.random.Generator) -> Iterator[Exercise]:
+    def minibatches(self, steps: int, size: int, rng: np.random.Generator) -> Iterator[Minibatch]:
         """Yield minibatches: `size` target rows, the wild ones last, then as many synthetic rows if there are any."""
         rows = tamed(self.sample.rows)
         n_inputs = rows.shape[1]
@@ -90,8 +90,8 @@ class TrainingData:
             hinted = self.hints.take(drawn[step], n_wild) if self.hints else None
             pulls = np.full(size, FIRST_PULL * max(1 - step / (PULLED_STEPS * steps), 0), np.float32)
             pulls[size - n_wild :][is_surely_far[step]] = FIRST_PULL
-            errors = partial(errors_of, ratios, classes, hinted, pulls)
-            yield Exercise(tamed(batch) - centre, partial(ceiling.charged, errors) if self.synthetic else errors)
+            errors = partial(logit_gradients, ratios, classes, hinted, pulls)
+            yield Minibatch(tamed(batch) - centre, partial(ceiling.charged, errors) if self.synthetic else errors)
 
 
 @dataclass
@@ -102,18 +102,18 @@ class Ceiling:
     most: float
     price: float = 0.0
 
-    def charged(self, errors_of: Callable[[np.ndarray], np.ndarray], probabilities: np.ndarray) -> np.ndarray:
+    def charged(self, logit_gradients: Callable[[np.ndarray], np.ndarray], probabilities: np.ndarray) -> np.ndarray:
         """Update the price from (n, c + 1) probabilities. Return the loss's gradient plus that of price × mean."""
         unknown = probabilities[: self.n_rows, -1]
         self.price = float(np.clip(self.price + PRICE_RATE * (unknown.mean() - self.most), 0, MOST_PRICE))
         charges = np.float32(self.price / self.n_rows) * unknown
-        errors = errors_of(probabilities)
+        errors = logit_gradients(probabilities)
         errors[: self.n_rows] -= charges[:, None] * probabilities[: self.n_rows]
         errors[: self.n_rows, -1] += charges
         return errors
 
 
-def errors_of(
+def logit_gradients(
     ratios: np.ndarray, classes: np.ndarray | None, hints: Hints | None, pulls: np.ndarray, probabilities: np.ndarray
 ) -> np.ndarray:
     """The gradient of a minibatch's mean loss in its logits. `classes` labels the synthetic rows, which come last."""
@@ -144,7 +144,7 @@ def train_scorer(training_data: TrainingData, unknown: float | None, rng: np.ran
     n_classes = len(training_data.shares)
     size = max(STEP_ROWS, n_classes)
     steps = int(np.clip(SIGHTINGS * max(n_rows, CLASS_ROWS * n_classes) / size, *STEPS))
-    layers = train(layer_shapes(n_inputs, n_classes), training_data.exercises(steps, size, rng), steps, rng)
+    layers = train(layer_shapes(n_inputs, n_classes), training_data.minibatches(steps, size, rng), steps, rng)
     layers[0][:, -1] -= layers[0][:, :-1] @ training_data.centre
     if unknown is None:
         layers[-1][-1] = np.append(np.zeros(layers[-1].shape[1] - 1), NEVER)

@@ -179,7 +179,7 @@ def has_sketches(classes: Sequence[KeySummary]) -> bool:
     return all(summary.whole_sketch or summary.sampled < 2 * LEAST_ROWS for summary in classes)
 
 
-def weigh_summaries(summaries: Sequence[KeySummary]) -> int:
+def summaries_bytes(summaries: Sequence[KeySummary]) -> int:
     """The summaries' size in bytes, counting a shared covariance only once."""
     samples = {id(sample.stored): sample for summary in summaries for sample in summary.samples}
     return sum(one.__sizeof__() for one in [*samples.values(), *(summary.sketch for summary in summaries)])

@@ -18,7 +18,7 @@ MOST_CLUSTERS = 20
 FITTED_ROWS = 4000  # that the mixture is fitted to, in about a second
 
 
-class Sample(NamedTuple):
+class UnknownRows(NamedTuple):
     """Rows that were drawn in proportion to their weight times their probability of being unknown."""
 
     points: Points
@@ -40,7 +40,7 @@ class Clustering:
     owners: np.ndarray  # (K, k + 1): 1 where a component belongs to a cluster, or (last) to the outliers
 
     @classmethod
-    def fit(cls, known: KnownClasses, sample: Sample, is_new: np.ndarray) -> Self | None:
+    def fit(cls, known: KnownClasses, sample: UnknownRows, is_new: np.ndarray) -> Self | None:
         """Find the clusters, if there are any. `is_new` says which of `Points.marks` the known classes lack."""
         if np.sum(sample.probabilities > 0.5) < LEAST_ROWS:
             return None

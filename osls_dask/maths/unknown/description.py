@@ -8,7 +8,9 @@ from scipy import special
 from osls_dask.maths.summaries.profiles import POINTS
 
 SHARPNESS = 12  # a row is drawn as a candidate example in proportion to P(unknown) to this power
-VARIED_ROWS = 500  # examples per cluster are chosen for variety; any more come in the order of their `lottery` tickets
+VARIED_ROWS = (
+    500  # examples per cluster are chosen for variety; any more come in the order of their `draw_priorities` tickets
+)
 # An example's merit is P(in the cluster)^SURENESS_POWER × (squared distance to the examples so far)^DISTANCE_POWER.
 SURENESS_POWER = 8
 DISTANCE_POWER = 0.2
@@ -71,7 +73,7 @@ def _wilson(parts: np.ndarray, rows: float, confidence: float) -> tuple[np.ndarr
     return least, end(np.clip(parts + 0.5 / rows, 0, 1), 1)
 
 
-def lottery(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def draw_priorities(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A random ticket for each of (n,) probabilities p, by the Gumbel trick.
 
     The highest tickets are a sample with the weights p^SHARPNESS. The highest p themselves would all lie at one peak.
@@ -87,7 +89,7 @@ def marks_of_copies(rows: np.ndarray) -> np.ndarray:
 
 
 def choose_examples(owners: np.ndarray, sureness: np.ndarray, coordinates: np.ndarray, count: int) -> np.ndarray:
-    """The indices of at most `count` examples among n rows, which are sorted by their `lottery` tickets.
+    """The indices of at most `count` examples among n rows, which are sorted by their `draw_priorities` tickets.
 
     Each row has a cluster number (`owners`), a probability of being in that cluster (`sureness`) and q coordinates.
     Clusters take turns in proportion to √(their confident rows), so that a small one has enough examples to be

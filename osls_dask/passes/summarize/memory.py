@@ -41,7 +41,7 @@ def sketch_bytes(n_inputs: int) -> int:
     return 8 * most_centres(n_inputs) * (n_inputs + 3)
 
 
-def weigh_sketches(key_rows: np.ndarray, n_inputs: int) -> float:
+def sketches_size(key_rows: np.ndarray, n_inputs: int) -> float:
     """The bytes of the sketches of keys with these (keys,) row counts. No sketch is larger than its rows."""
     return float(np.minimum(4 * n_inputs * key_rows, sketch_bytes(n_inputs)).sum())
 
@@ -62,7 +62,7 @@ def check_group_memory(capacity: Capacity, key_rows: np.ndarray, width: int, n_i
     """Do as `check_memory` does, for compact summaries of keys with these (keys,) row counts."""
     roots = (4 if is_weighted else 2) * 4 * root_size(key_rows / 2, width).sum()
     vectors = len(key_rows) * 8 * (KEY_VECTORS * width + 2 * POINTS * n_inputs)
-    _check_summaries(capacity, len(key_rows), width, roots + vectors + weigh_sketches(key_rows, n_inputs))
+    _check_summaries(capacity, len(key_rows), width, roots + vectors + sketches_size(key_rows, n_inputs))
 
 
 def _check_summaries(capacity: Capacity, n_keys: int, width: int, summaries: float) -> None:

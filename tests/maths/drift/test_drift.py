@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import osls_dask as osls
-from tests import oracle
+from tests import oracle, worlds
 
 UNITS, ORIGIN = np.array([10, 0.01, 1000]), np.array([20, 0, -5000])
 CENTRES = np.array([[0, 0, 0], [4, 0, 1], [0, 4, -1], [12, 12, 12]], float)
@@ -133,3 +133,14 @@ def test_a_column_in_another_unit_is_named(model, factor, offset, counts):
 def test_a_new_class_along_one_column_is_no_change_of_unit(model, unknown, far):
     result = osls.estimate(model, table([2000, 2000, 2000, unknown], np.vstack([CENTRES[:3], [far, 1, 0]]), seed=2))
     assert findings(result) == {"something_new"}
+
+
+@pytest.mark.parametrize(("factor", "is_named"), [(2.2, False), (100, True)])
+def test_a_season_s_prices_are_no_change_of_unit(factor, is_named):
+    def month(seed, factor, count=1000):
+        rows = worlds.rows(seed, count, [0.25] * 4)
+        return rows.assign(price=factor * np.random.default_rng(seed).normal(60 + 10 * rows.label, 8), month=seed)
+
+    source = pd.concat([month(seed, factor) for seed, factor in enumerate([2.4, 1.5, 1, 0.9, 0.9, 1, 1, 1.1])])
+    model = osls.fit(source, "label", batch="month", classifier="none")
+    assert ("unit-changed" in worlds.outcome(model, month(20, factor, 3000)).warnings) == is_named

@@ -52,9 +52,9 @@ def test_a_few_rows_with_a_class_nearby_get_the_shares_and_intervals_of_the_whol
     source = PreparedSource.prepare(by_class, feature_map, np.ones(6), closed_set=False)
     targets = [oracle.mapped(feature_map, oracle.draw([120, 80, 55, n_new], seed, centres)[0]) for seed in range(1, 4)]
 
-    def answers(takes_short_cuts):
+    def answers(uses_subspace):
         problems = [Problem(source, oracle.summary(target)) for target in targets]
-        assert all(problem.takes_short_cuts == takes_short_cuts for problem in problems)
+        assert all(problem.uses_subspace == uses_subspace for problem in problems)
         found = [robust_estimate(problem, RobustWeighting.find_excess(problem).open_set()) for problem in problems]
         return np.array([one.shares for one in found]), np.array([one.below + one.above for one in found])
 

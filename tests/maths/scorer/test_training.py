@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
-from osls_dask.maths.networks import Exercise, write_gradients
+from osls_dask.maths.networks import Minibatch, write_gradients
 from osls_dask.maths.scorer.hints import Hints
 from osls_dask.maths.scorer.network import LEEWAY, matching_offsets
-from osls_dask.maths.scorer.training import Ceiling, errors_of
+from osls_dask.maths.scorer.training import Ceiling, logit_gradients
 
 
 def test_the_gradient_is_that_of_the_likelihood():
@@ -33,7 +33,9 @@ def test_the_gradient_is_that_of_the_likelihood():
     flat = rng.normal(size=39)
     gradients = [np.zeros((5, 3)), np.zeros((4, 6))]
     ceiling = Ceiling(5, 0.1, price=0.2)
-    exercise = Exercise(rows, partial(ceiling.charged, partial(errors_of, ratios, classes, hints, np.full(6, 0.1))))
+    exercise = Minibatch(
+        rows, partial(ceiling.charged, partial(logit_gradients, ratios, classes, hints, np.full(6, 0.1)))
+    )
     write_gradients([flat[:15].reshape(5, 3), flat[15:].reshape(4, 6)], exercise, gradients)
     assert np.append(*gradients) == pytest.approx(optimize.approx_fprime(flat, loss), abs=1e-5)
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 from osls_dask.maths.summaries.sketch import Sketch
 from osls_dask.maths.unknown import plane
-from osls_dask.maths.unknown.clustering import Clustering, Sample, thinned
+from osls_dask.maths.unknown.clustering import Clustering, UnknownRows, thinned
 from osls_dask.maths.unknown.description import Whole, cluster_shares
 from osls_dask.maths.unknown.space import KnownClasses, Points, long_directions
 
@@ -40,7 +40,7 @@ def clustered(shape, columns, sizes, strays, seed):
     ]
     rows = np.vstack([*heaps, rng.uniform(centres.min() - 8, centres.max() + 8, (strays, columns))])
     points = Points(rows, np.zeros((len(rows), 0), bool))
-    clustering = Clustering.fit(known, Sample(points, np.ones(len(rows)), np.ones(len(rows))), np.zeros(0, bool))
+    clustering = Clustering.fit(known, UnknownRows(points, np.ones(len(rows)), np.ones(len(rows))), np.zeros(0, bool))
     truth = np.repeat(np.arange(len(sizes) + 1), [*sizes, strays])
     if clustering is None:
         return truth, np.zeros(len(rows), int), 0
