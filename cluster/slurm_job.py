@@ -33,6 +33,7 @@ from distributed import Security
 # to; then its workers leave one by one, between 70% and 90%, before Slurm would kill them.
 SUCCESSOR, LIFETIME, STAGGER = 0.6, 0.8, 0.1
 ROUNDS_OF_FAILURE = 3
+WORKERS_A_GPU = 4  # at most. They share the card, since a solve holds its process's GIL
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--cores", type=positive, default=8, help="cores of each worker job (8)")
     add("--memory", help="memory of each worker job, such as 32GiB (2 GiB a core)")
     add("--walltime", type=duration, default="1h", help="of each worker job, such as 30m (1h)")
-    add("--gpu", action="store_true", help="each job gets one GPU, and is one worker with a thread a core")
+    add("--gpu", action="store_true", help="each job gets one GPU, which up to four workers share")
     add("--sbatch", action="append", default=[], metavar="FLAG", help="for worker jobs: --sbatch=--partition=gpu")
     add("--logs", type=Path, default="osls-logs", help="a shared folder for the workers' logs (osls-logs)")
     add("command", nargs="+", help="after --, the arguments of osls")
@@ -80,7 +81,7 @@ def start_scheduler(args: argparse.Namespace, pem: str) -> SLURMCluster:
     return SLURMCluster(
         job_name=f"osls-worker-{os.environ.get('SLURM_JOB_ID', os.getpid())}",
         cores=args.cores,
-        processes=1 if args.gpu else args.cores,
+        processes=min(max(args.cores // 2, 1), WORKERS_A_GPU) if args.gpu else args.cores,
         memory=args.memory or f"{2 * args.cores}GiB",
         walltime=str(math.ceil(args.walltime / 60)),
         job_extra_directives=[*(["--gres=gpu:1"] if args.gpu else []), *args.sbatch],

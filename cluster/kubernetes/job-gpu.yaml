@@ -34,8 +34,8 @@ spec:
           containers:
             - name: worker
               image: *image
-              # One GPU a pod, fed by a thread for each core.
-              args: [dask, worker, --name=$(DASK_WORKER_NAME), --nthreads=8, --memory-limit=16GiB, --no-dashboard]
+              # One GPU a pod, which four processes share, since a solve holds its process's GIL.
+              args: [dask, worker, --name=$(DASK_WORKER_NAME), --nworkers=4, --nthreads=2, --memory-limit=4GiB, --no-dashboard]
               resources:
                 requests: {cpu: "8", memory: 16Gi}
                 limits: {memory: 16Gi, nvidia.com/gpu: "1"}

@@ -26,5 +26,8 @@ class Backend(Protocol):
         The returned function waits for them. `rows` and `factors` must not change until it has been called.
         """
 
-    def moments(self, rows: np.ndarray, factors: Factors = None) -> Moments:
-        """The count, mean and covariance of φ over the rows. With factors, the count is their sum."""
+    def moments(self, rows: np.ndarray, factors: Factors = None, may_round: bool = False) -> Moments:
+        """The count, mean and covariance of φ over the rows. With factors, the count is their sum.
+
+        If it `may_round`, a back end may take the covariance from rounded features (rounded.py).
+        """

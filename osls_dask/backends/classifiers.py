@@ -33,7 +33,7 @@ class Network(NamedTuple):
 def _deal(rows: np.ndarray, start: int, count: int, router: np.ndarray, members: np.ndarray) -> np.ndarray:
     """List the rows of each fold in `members`, counting from `start`, and return how many each has."""
     places = np.zeros(count)
-    sizes = np.zeros(FOLDS, np.uintp)
+    sizes = np.zeros(FOLDS, np.intp)
     for column in range(len(router)):
         values = rows[column, start : start + count]
         weight = router[column]
@@ -41,9 +41,9 @@ def _deal(rows: np.ndarray, start: int, count: int, router: np.ndarray, members:
             places[i] += weight * values[i]
     for i in range(count):
         fold = np.uintp(np.int64(np.floor(places[i])) & (FOLDS - 1))
-        members[fold, sizes[fold]] = i
-        sizes[fold] += np.uintp(1)
-    return sizes.astype(np.intp)
+        members[fold, np.uintp(sizes[fold])] = i
+        sizes[fold] += 1
+    return sizes
 
 
 @inlined

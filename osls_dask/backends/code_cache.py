@@ -1,6 +1,7 @@
 """A cache of machine code that many workers can share. It builds on private names of Numba, so it may fail to load."""
 
 import hashlib
+import logging
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from osls_dask.version import __version__
 
@@ -19,6 +21,15 @@ class SharedCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _FileForEachKey(self._cache_path, self._impl.filename_base, _kernels_stamp())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first load all of its compiler, which takes a fifth of a small job. Cached code needs none."""
+        with suppress(OSError, AttributeError, TypeError):
+            rtsys.initialize(target_context)
+            if found := self._load_overload(sig, target_context):
+                return found
+        _announce_compiling()
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, AttributeError):
@@ -48,3 +59,8 @@ def _kernels_stamp() -> str:
     """Hash the back ends' source files. Numba would not notice a change to a helper inlined from another file."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     return hashlib.sha256(repr((__version__, sources)).encode()).hexdigest()
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger(__name__).info("Compiling for this processor, which takes a few seconds on the first run only.")

@@ -84,9 +84,9 @@ class GpuBackend:
         for block in self._blocks:
             block.add_sums(rows, segments, sums, factors)
 
-    def moments(self, rows: np.ndarray, factors: Factors = None) -> Moments:
+    def moments(self, rows: np.ndarray, factors: Factors = None, may_round: bool = False) -> Moments:
         if self._host:  # a covariance needs all the features in one place
-            return self._all_on_host.moments(rows, factors)
+            return self._all_on_host.moments(rows, factors, may_round)
         count = rows.shape[1]
         width = self._device_width
         if not count:

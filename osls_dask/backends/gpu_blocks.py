@@ -11,7 +11,7 @@ from osls_dask.maths.features.classifiers import HIDDEN_UNITS, NETWORK_CLASSES, 
 from osls_dask.maths.features.fourier import FourierBlock
 
 WARP = 32
-TILES_TOGETHER = 4  # the warps of a CUDA block, which read the same rows and so share them in the cache
+WARPS = 4  # in a CUDA block. They take four tiles of the same rows, or divide a segment for the network
 
 
 def runs_on_gpu(block: Block) -> bool:
@@ -32,12 +32,12 @@ class GpuBlock:
         self._kind = block.kind
         if isinstance(block, FourierBlock):
             arguments = _fourier_arguments(block)
-            self._warps = TILES_TOGETHER
-            self._groups = math.ceil(len(block.bases) / TILES_TOGETHER)
+            self._feature_warps = WARPS
+            self._groups = math.ceil(len(block.bases) / WARPS)
         else:
             assert isinstance(block, NetworkBlock)
             arguments = _network_arguments(block)
-            self._warps = self._groups = 1
+            self._feature_warps = self._groups = 1
         on_device = [gpu.cupy.asarray(one) if isinstance(one, np.ndarray) else one for one in arguments]
         self._arguments = [np.int32(offset), *on_device]
 
@@ -47,15 +47,17 @@ class GpuBlock:
         """Queue adding each segment's features, times any (n,) factors, to its key's row of the (keys, D) sums."""
         weighting = (np.int32(0), rows) if factors is None else (np.int32(1), factors)  # `rows` is a placeholder
         stride = np.int32(rows.shape[1])
-        self._launch("sums", len(segments), rows, stride, *weighting, segments, sums, np.int32(sums.shape[1]))
+        self._launch("sums", len(segments), WARPS, rows, stride, *weighting, segments, sums, np.int32(sums.shape[1]))
 
     def write_features(self, rows: DeviceArray, out: DeviceArray) -> None:
         """Queue writing this block's part of the (D, n) features."""
-        self._launch("features", math.ceil(rows.shape[1] / WARP), rows, np.int32(rows.shape[1]), out)
+        self._launch(
+            "features", math.ceil(rows.shape[1] / WARP), self._feature_warps, rows, np.int32(rows.shape[1]), out
+        )
 
-    def _launch(self, name: str, blocks: int, *arguments: object) -> None:
+    def _launch(self, name: str, blocks: int, warps: int, *arguments: object) -> None:
         kernel = self._gpu.kernel(f"{self._kind}_{name}")
-        kernel((blocks, self._groups), (WARP, self._warps), (*arguments, *self._arguments))
+        kernel((blocks, self._groups), (WARP, warps), (*arguments, *self._arguments))
 
 
 def _fourier_arguments(block: FourierBlock) -> tuple[Any, ...]:

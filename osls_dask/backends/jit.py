@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # for what Python never calls
 
 
 def compiled(function: Function) -> Function:
@@ -22,5 +23,9 @@ def compiled(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A helper that LLVM merges into its compiled callers, so that its vectors stay in registers."""
-    no_wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **no_wrappers)(function))
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **NO_WRAPPERS)(function))
+
+
+def reordered(function: Function) -> Function:
+    """A helper whose sums may be added in any order, so that LLVM can vectorise them."""
+    return cast(Function, numba.njit(fastmath={"reassoc"}, error_model="numpy", **NO_WRAPPERS)(function))

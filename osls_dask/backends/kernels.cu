@@ -217,7 +217,7 @@ __device__ __forceinline__ void classify(const float* row, int stride, const Net
         if (k < net.classes) out[k] *= factor;
 }
 
-// As fourier_sums. Grid: (segments). Block: (32).
+// As fourier_sums. Grid: (segments). Block: (32, any), whose warps take the rows in turn.
 extern "C" __global__ void network_sums(const float* __restrict__ rows, int stride, int weighted,
                                         const float* __restrict__ factors, const int* __restrict__ segments,
                                         double* sums, int width, int offset, int inputs, int classes,
@@ -226,7 +226,7 @@ extern "C" __global__ void network_sums(const float* __restrict__ rows, int stri
     const Network net = {inputs, classes, router, hidden, output, biases};
     const int lane = threadIdx.x, *segment = segments + 3 * blockIdx.x;
     float totals[FEATURES] = {};
-    for (int row = segment[1] + lane; row < segment[2]; row += WARP) {
+    for (int row = segment[1] + threadIdx.y * WARP + lane; row < segment[2]; row += blockDim.y * WARP) {
         float probabilities[FEATURES] = {};
         classify(rows + row, stride, net, probabilities);
         const float factor = weighted ? factors[row] : 1.f;

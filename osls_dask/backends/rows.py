@@ -5,7 +5,7 @@ import numpy as np
 from osls_dask.backends.jit import compiled, inlined
 from osls_dask.maths.features.block import CLIP
 
-HASH_RANGE = 2**53  # a row is drawn when its hash, from 0 up to this, is below its key's threshold
+HASH_RANGE = 2**53  # a row is drawn when its hash, from 0 up to this, is below this times its probability
 LEAST_LEVEL_HASH = 2**52  # a level's hash is a whole number from this up to twice this, which a float64 holds exactly
 STRIP = 1024  # rows that are worked on at a time, so that they stay in the cache
 SLOTS_EACH = 16  # hash-table slots per level of a vocabulary, at least, so that collisions are rare
@@ -221,50 +221,65 @@ def _hash(state: np.uint64) -> np.uint64:
 
 
 @compiled
-def draw(stream: np.uint64, first_row: int, keys: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def draw(stream: np.uint64, first_row: int, keys: np.ndarray, rates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each row, 0 if it is not drawn, 1 for sample A and 2 for sample B.
 
-    The outcome depends on the stream, the row's number and its key's threshold, and on nothing else.
+    The outcome depends on the stream, the row's number, its key's rate and its weight, and on nothing else. `weights`
+    is empty if every row weighs 1.
     """
     out = np.empty(len(keys), np.uint8)
-    highest = thresholds[0]
-    for threshold in thresholds:  # an array's own max takes longer to compile than all the rest of this
-        highest = max(highest, threshold)
+    highest = 0.0
+    for rate in rates:  # an array's own max takes longer to compile than all the rest of this
+        highest = max(highest, rate)
     step = np.uint64(0x9E3779B97F4A7C15)
     start = stream + np.uint64(first_row) * step
     for block in range(0, len(keys), 64):
         # Nearly every block of a large job has no drawn row, which this vectorised loop finds without the keys.
-        size = min(64, len(keys) - block)
+        stop = min(block + 64, len(keys))
         lowest = np.uint64(HASH_RANGE)
         for i in range(64):
             lowest = min(lowest, _hash(start + np.uint64(block + i) * step) >> np.uint64(11))
-        out[block : block + size] = 0
-        if lowest < highest:
-            for i in range(block, block + size):
+        heaviest = 0.0 if len(weights) else 1.0
+        for weight in weights[block:stop]:
+            heaviest = max(heaviest, weight)
+        out[block:stop] = 0
+        if lowest < highest * heaviest * HASH_RANGE:
+            for i in range(block, stop):
                 bits = _hash(start + np.uint64(i) * step)
-                if bits >> np.uint64(11) < thresholds[keys[i]]:
-                    out[i] = np.uint64(1) + (bits & np.uint64(1))
+                probability = rates[keys[i]] * (weights[i] if len(weights) else 1.0)
+                is_drawn = np.int64(bits >> np.uint64(11)) + 1 <= probability * HASH_RANGE
+                out[i] = is_drawn * (np.uint64(1) + (bits & np.uint64(1)))
     return out
 
 
-@compiled
-def sort_by_key(rows: np.ndarray, keys: np.ndarray, n_keys: int, out: np.ndarray) -> np.ndarray:
-    """Copy the (d, n) `rows` to `out` in the stable order of their keys, and return the n_keys + 1 bounds.
+def order_by_key(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort row indices stably, so that key k has order[bounds[k]:bounds[k + 1]]. Rows with higher keys come last."""
+    if len(keys) and keys.min() == keys.max():
+        return np.arange(len(keys), dtype=np.uint32), np.where(np.arange(n_keys + 1) > keys[0], len(keys), 0)
+    order, bounds = np.empty(len(keys), np.uint32), np.zeros(n_keys + 3, np.int64)
+    _counting_sort(keys, order, bounds)
+    return order, bounds[: n_keys + 1]
 
-    A key of n_keys marks a row to leave out.
-    """
-    bounds = np.zeros(n_keys + 2, np.int64)
+
+@compiled
+def _counting_sort(keys: np.ndarray, order: np.ndarray, bounds: np.ndarray) -> None:
+    """bounds[k + 1] moves from the start of key k's rows to their end."""
+    n_keys = len(bounds) - 3
     for key in keys:
-        bounds[np.uintp(key + 1)] += 1
-    bounds = np.cumsum(bounds)
-    order = np.empty(len(keys), np.uint32)
-    cursor = bounds.astype(np.uint32)
+        bounds[np.uintp(min(key, n_keys) + 2)] += 1
+    for k in range(1, len(bounds)):
+        bounds[k] += bounds[k - 1]
     for i in range(len(keys)):
-        order[cursor[keys[i]]] = i
-        cursor[keys[i]] += 1
+        cursor = np.uintp(min(keys[i], n_keys) + 1)
+        order[np.uintp(bounds[cursor])] = i
+        bounds[cursor] += 1
+
+
+@compiled
+def gather(rows: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
+    """Copy rows[:, order] to the start of `out`. Both are (d, any)."""
     for column in range(len(rows)):
         source = rows[column]
         sink = out[column]
-        for i in range(bounds[n_keys]):
+        for i in range(len(order)):
             sink[i] = source[order[i]]
-    return bounds[: n_keys + 1]

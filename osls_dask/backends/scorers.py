@@ -10,6 +10,7 @@ import numpy as np
 
 from osls_dask.backends.classifiers import NO_FLOOR, apply_layer, clipped, load_panel, softmax
 from osls_dask.backends.jit import compiled, inlined
+from osls_dask.backends.rows import order_by_key
 from osls_dask.backends.vector import WIDE, aligned, load_wide, store
 from osls_dask.maths.scorer.network import Scorer
 
@@ -43,7 +44,7 @@ class Scorers(NamedTuple):
         A row whose group number has no scorer is not read, and gets NaN.
         """
         probabilities = np.empty((self.n_outputs, len(groups)), np.float32)
-        order, bounds = _order_by_group(groups, self.n_groups)
+        order, bounds = order_by_key(groups, self.n_groups)
         probabilities[:, order[bounds[-1] :]] = np.nan
         # An array that came from another process may be read-only, and Numba would compile again for it.
         layers = tuple(map(_read_only, self.layers))
@@ -75,25 +76,6 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _order_by_group(groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sort the row indices by group. Group g has order[bounds[g]:bounds[g + 1]], and rows of no group come last."""
-    bounds = np.zeros(n_groups + 2, np.intp)
-    if len(groups) and groups.min() == groups.max():
-        bounds[min(groups[0], n_groups) + 1 :] = len(groups)
-        return np.arange(len(groups), dtype=np.uint32), bounds[:-1]
-    for group in groups:
-        bounds[min(group, n_groups) + 1] += 1
-    bounds = np.cumsum(bounds)
-    filled = bounds.copy()
-    order = np.empty(len(groups), np.uint32)
-    for index in range(len(groups)):
-        group = min(groups[index], n_groups)
-        order[filled[group]] = index
-        filled[group] += 1
-    return order, bounds[:-1]
-
-
-@compiled
 def _score_groups(
     rows: np.ndarray,
     order: np.ndarray,
@@ -103,7 +85,9 @@ def _score_groups(
     out: np.ndarray,
 ) -> None:
     """Write the probabilities of these groups' rows to `out`, a panel of WIDE rows at a time."""
-    most_units = max([layer.shape[1] for layer in layers])
+    most_units = 0
+    for layer in layers:
+        most_units = max(most_units, layer.shape[1])
     panel = aligned(len(rows) * WIDE)
     units = (aligned(most_units * WIDE), aligned(most_units * WIDE))  # the layers write to these in turn
     logits = units[(len(layers) - 1) % 2]

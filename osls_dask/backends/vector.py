@@ -1,11 +1,11 @@
-"""Explicit float32 vectors for Numba, which does not vectorise the Fourier kernel's loops well by itself.
+"""Explicit vectors for Numba, which does not vectorise the kernels' loops well by itself.
 
 These are LLVM's portable vectors, so the same code compiles for AVX-512, AVX2, SSE and NEON. A *narrow* vector is
 one register. A *double* one is two and a *wide* one four, which gives the processor independent chains of arithmetic
 to overlap.
 
-Vectors support `+`, `-` and `*`; a scalar on the right is spread over the lanes. Loads and stores take a flat
-float32 array and an offset, and check no bounds.
+Vectors hold float32 unless they say otherwise, and support `+`, `-` and `*`; a scalar on the right is spread over the
+lanes. Loads and stores take a flat array and an offset, and check no bounds.
 """
 
 import operator
@@ -33,15 +33,17 @@ def _register_lanes() -> int:
 NARROW = _register_lanes()
 DOUBLE = 2 * NARROW
 WIDE = 4 * NARROW
+PAIRED = 2 * NARROW  # the int16 values in one register
 
 
 class Vector(types.Type):
-    """Numba's type for some lanes of float32."""
+    """Numba's type for some lanes of numbers."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int, dtype: Any = types.float32) -> None:
         self.lanes = lanes
-        self.llvm = ir.VectorType(ir.FloatType(), lanes)
-        super().__init__(f"float32x{lanes}")
+        self.element = dtype
+        self.llvm = ir.VectorType(ir.FloatType() if dtype == types.float32 else ir.IntType(dtype.bitwidth), lanes)
+        super().__init__(f"{dtype}x{lanes}")
 
 
 @register_model(Vector)
@@ -79,17 +81,17 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Ve
     return builder.bitcast(builder.gep(array.data, [values[1]]), vector.llvm.as_pointer())
 
 
-def _is_flat(array: Any) -> bool:
-    return isinstance(array, types.Array) and (array.dtype, array.ndim, array.layout) == (types.float32, 1, "C")
+def _is_flat(array: Any, vector: Vector) -> bool:
+    return isinstance(array, types.Array) and (array.dtype, array.ndim, array.layout) == (vector.element, 1, "C")
 
 
 def _loader(vector: Vector) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values, vector), align=4, typ=vector.llvm)
+        return builder.load(_address(context, builder, signature, values, vector), align=2, typ=vector.llvm)
 
     @intrinsic
     def load(_: Any, array: Any, offset: Any) -> Any:
-        return (vector(array, types.intp), emit) if _is_flat(array) else None
+        return (vector(array, types.intp), emit) if _is_flat(array, vector) else None
 
     return load
 
@@ -97,6 +99,7 @@ def _loader(vector: Vector) -> Any:
 load_narrow = _loader(Vector(NARROW))
 load_double = _loader(Vector(DOUBLE))
 load_wide = _loader(Vector(WIDE))
+load_pairs = _loader(Vector(PAIRED, types.int16))
 
 
 @intrinsic
@@ -106,7 +109,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values, vector), align=4)
 
-    return (types.void(array, types.intp, vector), emit) if _is_flat(array) else None
+    return (types.void(array, types.intp, vector), emit) if _is_flat(array, vector) else None
 
 
 def _zeros(vector: Vector) -> Any:
@@ -119,6 +122,7 @@ def _zeros(vector: Vector) -> Any:
 
 zero_double = _zeros(Vector(DOUBLE))
 zero_wide = _zeros(Vector(WIDE))
+zero_pair_sums = _zeros(Vector(NARROW, types.int32))
 
 
 @intrinsic
@@ -147,7 +151,8 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 @inlined
 def aligned(size: int) -> np.ndarray:
     """Zeros that start on a cache line."""
-    raw = np.zeros(size + 16, np.float32)
+    raw = np.empty(size + 16, np.float32)
+    raw[:] = 0  # np.zeros takes longer to compile
     skip = np.intp(raw.ctypes.data) // 4 % 16
     return raw[16 - skip : 16 - skip + size]
 
@@ -162,6 +167,30 @@ def lane_sum(_: Any, a: Any) -> Any:
         return builder.call(function, [ir.FloatType()(-0.0), values[0]], fastmath=("reassoc",))
 
     return types.float32(a), emit
+
+
+@intrinsic
+def add_pair_products(_: Any, a: Any, b: Any, sums: Any) -> Any:
+    """sums[i] + a[2i] b[2i] + a[2i + 1] b[2i + 1], for int16 a and b. It is one instruction on some CPUs."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        products = builder.mul(*(builder.sext(value, Vector(PAIRED, types.int32).llvm) for value in values[:2]))
+        places = (ir.Constant(sums.llvm, list(range(first, PAIRED, 2))) for first in (0, 1))
+        return builder.add(values[2], builder.add(*(builder.shuffle_vector(products, products, at) for at in places)))
+
+    return sums(a, b, sums), emit
+
+
+@intrinsic
+def pair_sum(_: Any, a: Any) -> Any:
+    """The sum of a vector's int32 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [a.llvm])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.add.v{a.lanes}i32")
+        return builder.call(function, values)
+
+    return types.int32(a), emit
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

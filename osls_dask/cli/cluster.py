@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import dask.config
 
-from osls_dask.cli.console import progress_display, say
+from osls_dask.cli.console import progress_display, say, say_when_compiling
 from osls_dask.cli.flags import ClusterOptions
 from osls_dask.cli.local_cluster import start_local_cluster
 from osls_dask.cli.tls import explaining_tls
@@ -27,6 +27,7 @@ def cluster_runner(options: ClusterOptions, device: str) -> Iterator[Runner]:
 
     A cluster that the user has named is needed for the first task. Otherwise a small job does without.
     """
+    say_when_compiling()
     is_named = any(options.values().values()) or dask.config.get("scheduler-address", None)
     runner_type = Runner if is_named else ThreadsFirstRunner
     with ExitStack() as stack:

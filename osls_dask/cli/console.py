@@ -1,10 +1,12 @@
 """Tables on standard output; messages, and progress as bars or as a log, on standard error."""
 
+import logging
 import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -25,6 +27,19 @@ errors = Console(stderr=True)
 def say(message: str, style: str = "") -> None:
     """One line on standard error."""
     errors.print(plain(message, style), soft_wrap=True)
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@cache
+def say_when_compiling() -> None:
+    """Explain the pause of a first run."""
+    logger = logging.getLogger("osls_dask.backends")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Saying())
 
 
 def warn(*entries: Mapping[str, Any]) -> None:

@@ -17,21 +17,23 @@ from osls_dask.execution.runner import Graph, Runner
 if TYPE_CHECKING:
     from distributed import Client
 
-CLUSTER_SECONDS = 5.0  # to start and close a local cluster, and for its workers to import what the tasks need
+CLUSTER_SECONDS = 3.0  # to start and close a local cluster, and for its workers to import what the tasks need
 MOST_THREADS = 4  # that are assumed to run in parallel. More would wait for the GIL
+THREAD_SPEED = 0.8  # of a thread beside others, where a process has 1
 
 
 class ThreadsFirstRunner(Runner):
-    """Runs on threads, and connects once the job has come to cost more than a cluster's start."""
+    """Runs on threads, and connects once the job has lost more time to them than a cluster's start takes."""
 
     def __init__(self, connect: Callable[[], "Client"], display: Display | None = None) -> None:
         super().__init__(connect, display)
         self.client = None
         self._get = _get_on_own_threads
-        self._seconds = 0.0  # of the stages so far, in one process
+        self._seconds = 0.0  # that processes would have saved, in the stages so far
 
     def expect(self, seconds: float, in_python: bool = False) -> None:
-        self._seconds += seconds if in_python else seconds / min(CPU_COUNT, MOST_THREADS)
+        in_parallel = 1 if in_python else THREAD_SPEED * min(CPU_COUNT, MOST_THREADS)
+        self._seconds += seconds / in_parallel - seconds / CPU_COUNT
         if self.client is None and self._seconds > CLUSTER_SECONDS:
             self.client = self._connect()
             assert self.client

@@ -168,8 +168,8 @@ class Batch(NamedTuple):
         unwanted = len(numbers)
         table = np.array([numbers.get(meaning_of(key), unwanted) for key in self.keys], np.uint32)
         found = np.full(self.rows, table[0]) if len(table) == 1 else table.take(self.codes)
-        if self.selected is not None:
-            found[~self.selected] = unwanted
+        if self.selected is not None:  # a mask's branches would be mispredicted
+            np.maximum(found, ~self.selected * np.uint32(unwanted), out=found)
         return found
 
     def indices_of(self, numbers: np.ndarray) -> np.ndarray:
@@ -197,3 +197,14 @@ def _take(array: pa.Array, indices: np.ndarray) -> pa.Array:
     except pa.ArrowNotImplementedError:  # it holds views of text, as Polars makes them
         return pa.array([array[index].as_py() for index in indices.tolist()])
     return taken.dictionary_decode() if pa.types.is_dictionary(taken.type) else taken
+
+
+def add_up_by(codes: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarray:
+    """Add up (n,) values, or count the rows, under each code below `size`. Rows with higher codes are left out."""
+    if size > 1:
+        return np.bincount(codes, values, size)[:size]
+    # A target is often one group, and bincount is slowest when each addition waits for the one before.
+    is_counted = codes == 0
+    if values is None:
+        return np.array([np.count_nonzero(is_counted)])
+    return np.array([(values if is_counted.all() else values * is_counted).sum(dtype=float)])

@@ -233,20 +233,20 @@ class Mixture(NamedTuple):
 
     def cdf(self, values: np.ndarray) -> np.ndarray:
         """P(share_i ≤ values_i) for each of the n shares."""
-        gaps = values[:, None] - self.centres
+        gaps = values[..., None] - self.centres
         deviations = np.where(gaps < 0, self.below, self.above) + 1e-12
-        return np.asarray((self.probabilities * special.ndtr(gaps / deviations)).sum(axis=1))
+        return np.asarray((self.probabilities * special.ndtr(gaps / deviations)).sum(axis=-1))
 
-    def quantile(self, level: float, steps: int = BISECTIONS) -> np.ndarray:
-        """Invert `cdf` within the range from 0 to 1."""
-        low = np.zeros(len(self.centres))
+    def quantile(self, level: float | np.ndarray, steps: int = BISECTIONS) -> np.ndarray:
+        """Invert `cdf` within the range from 0 to 1, at one level or at a column of them."""
+        low = np.zeros(len(self.centres)) * level
         for step in range(1, steps + 1):
             low += 0.5**step * (self.cdf(low + 0.5**step) < level)
         return np.where(low + 0.5**steps < 1, low, 1)
 
     def interval(self, confidence: float) -> Interval:
         """The central interval, widened if needed to contain the point estimates."""
-        low, high = (self.quantile(level) for level in ((1 - confidence) / 2, (1 + confidence) / 2))
+        low, high = self.quantile(np.array([[1 - confidence], [1 + confidence]]) / 2)
         return Interval(np.minimum(low, self.shares), np.maximum(high, self.shares))
 
 

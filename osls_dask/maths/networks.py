@@ -1,4 +1,4 @@
-"""Small ReLU networks, as plain float32 arrays, and their training by Adam."""
+"""Small ReLU networks, as plain float32 arrays, and their training: by L-BFGS on a sample, or by Adam on a stream."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -7,12 +7,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 RATE = 0.01  # the peak learning rate. The rate rises during the warm-up, then falls linearly to 0
 WARM_UP = 0.05  # as a fraction of the steps
 DECAY = 0.1  # decoupled weight decay, which keeps the probabilities smooth where there are few rows
 MOMENTUM = 0.9
 SQUARES_MOMENTUM = 0.99
+ITERATIONS = 100  # of L-BFGS
+FLAT = 1e-4  # a gradient at which it stops sooner
 
 
 class Minibatch(NamedTuple):
@@ -36,10 +39,39 @@ def activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarr
     """Take (n, d) rows through the layers. Returns the rows, each hidden layer's (n, units), and last the logits."""
     found = [rows]
     for layer in layers:
-        sums = found[-1] @ layer[:, :-1].T
+        sums = (layer[:, :-1] @ found[-1].T).T  # a unit's values lie together, which NumPy's loops are quickest on
         sums += layer[:, -1]
         found.append(sums if layer is layers[-1] else np.maximum(sums, 0, out=sums))
     return found
+
+
+def train_on_sample(
+    rows: np.ndarray, labels: np.ndarray, units: Sequence[int], penalty: float, rng: np.random.Generator
+) -> Network:
+    """Minimise the log loss of (n, d) float32 rows, plus penalty / 2 times the squared weights, by L-BFGS."""
+    shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise([rows.shape[1], *units])]
+    start = np.concatenate([rng.uniform(-1, 1, math.prod(shape)) * math.sqrt(6 / sum(shape)) for shape in shapes])
+    penalties, gradient = np.zeros((2, len(start)), np.float32)
+    for layer in _as_layers(penalties, shapes):
+        layer[:, :-1] = penalty
+    truths = np.arange(len(rows)), labels
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        loss = float(penalties @ weights**2 / 2)
+
+        def errors(probabilities: np.ndarray) -> np.ndarray:
+            nonlocal loss
+            loss -= np.log(probabilities[truths]).sum(dtype=float)
+            probabilities[truths] -= 1
+            return probabilities
+
+        layers = _as_layers(weights.astype(np.float32), shapes)
+        write_gradients(layers, Minibatch(rows, errors), _as_layers(gradient, shapes))
+        return loss / len(rows), (gradient + penalties * weights) / len(rows)
+
+    options = {"maxiter": ITERATIONS, "gtol": FLAT}
+    found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    return Network(_as_layers(found.x.astype(np.float32), shapes))
 
 
 def train_on_labels(
@@ -87,7 +119,7 @@ def write_gradients(layers: Sequence[np.ndarray], exercise: Minibatch, gradients
         gradients[depth][:, :-1] = errors.T @ inputs[depth]
         gradients[depth][:, -1] = errors.sum(axis=0)
         if depth:
-            errors = errors @ layers[depth][:, :-1]
+            errors = (layers[depth][:, :-1].T @ errors.T).T
             errors *= inputs[depth] > 0
 
 

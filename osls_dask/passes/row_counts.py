@@ -12,7 +12,7 @@ from scipy import sparse
 from osls_dask.errors import InputError, listing
 from osls_dask.execution.checkpoint import Saving
 from osls_dask.execution.executor import Chunk, Executor, RowPass
-from osls_dask.lake.batch import Key, Keying, Wanted, key_names
+from osls_dask.lake.batch import Key, Keying, Wanted, add_up_by, key_names
 from osls_dask.lake.dataset import Dataset
 from osls_dask.lake.encoding.groups import check_group_count, meaning_of, sorted_groups
 from osls_dask.lake.encoding.labels import as_label, check_labels, class_of
@@ -150,8 +150,8 @@ def _count_chunk(option: str, chunk: Chunk) -> _Counts:
     rows = {piece.first_row: Counter[int]() for piece in chunk.pieces}
     masses = {piece.first_row: defaultdict[int, float](float) for piece in chunk.pieces}
     for batch in chunk.batches():
-        counts = np.bincount(batch.codes if batch.selected is None else batch.codes[batch.selected])
-        weights = counts if batch.weights is None else np.bincount(batch.codes, batch.weights)
+        counts = add_up_by(batch.codes, batch.selected, len(batch.keys))
+        weights = counts if batch.weights is None else add_up_by(batch.codes, batch.weights, len(batch.keys))
         for code in np.flatnonzero(counts).tolist():
             key = batch.keys[code]
             place = places.setdefault(repr(key), len(keys))

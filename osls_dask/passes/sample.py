@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from osls_dask.backends.rows import HASH_RANGE, draw
+from osls_dask.backends.rows import draw
 from osls_dask.execution.executor import Chunk, Executor, RowPass
 from osls_dask.lake.batch import Batch, Key, Rows, Wanted
 from osls_dask.lake.dataset import Dataset
@@ -46,12 +46,8 @@ class Sampler:
 
         A half is 0 for sample A and 1 for sample B. A row whose key number has no rate is never drawn.
         """
-        probabilities = np.append(self.rates, 0)
-        if weights is not None:  # each row is then a key of its own
-            probabilities = probabilities.take(keys) * weights
-            keys = np.arange(len(keys), dtype=keys.dtype)
-        thresholds = (np.minimum(probabilities, 1) * HASH_RANGE).astype(np.int64).view(np.uint64)
-        outcomes = draw(stable_hash(self.seed, self.purpose), first_row, keys, thresholds)
+        weights = np.zeros(0) if weights is None else np.asarray(weights, float)
+        outcomes = draw(stable_hash(self.seed, self.purpose), first_row, keys, np.append(self.rates, 0), weights)
         drawn = np.flatnonzero(outcomes > 0)
         return drawn, outcomes[drawn] - 1
 

@@ -14,11 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from osls_dask.execution.executor import Chunk, Executor, RowPass, in_tree
-from osls_dask.lake.batch import Rows
+from osls_dask.lake.batch import Rows, add_up_by
 from osls_dask.lake.dataset import Dataset
 from osls_dask.maths.unknown.description import draw_priorities, marks_of_copies
 from osls_dask.passes.sample import Sampler
 from osls_dask.passes.score import Scored, Scoring, scored_batches
+
+SPARE = 4  # rows that are looked at first, for each candidate
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,7 @@ def _search_batch(search: Search, carries_all: bool, scored: Scored, to_beat: fl
     probabilities = np.where(usable, scored.probabilities[-1], 0)
     unknown = weights * probabilities
     n_groups = len(search.scoring.groups)
-    totals = np.stack([np.bincount(groups, each, n_groups + 1)[:n_groups] for each in (weights, unknown)])
+    totals = np.stack([add_up_by(groups, each, n_groups) for each in (weights, unknown)])
     tickets = draw_priorities(probabilities, np.random.default_rng([search.sampler.seed, batch.first_row]))
 
     def scored_rows(indices: np.ndarray) -> ScoredRows:
@@ -112,7 +114,12 @@ def _search_batch(search: Search, carries_all: bool, scored: Scored, to_beat: fl
         return ScoredRows(batch.first_row + indices, groups[indices], probabilities[indices], tickets[indices], copies)
 
     drawn, _ = search.sampler.draw(batch.first_row, groups, unknown)
-    candidates = _best(search.n_candidates, scored_rows(np.flatnonzero(usable & (tickets > to_beat))))
+    contenders = np.flatnonzero(usable & (tickets > to_beat))
+    # The highest tickets are enough, unless too many of them are copies.
+    leaders = contenders[np.argsort(-tickets[contenders])[: SPARE * search.n_candidates]]
+    candidates = _best(search.n_candidates, scored_rows(np.sort(leaders)))
+    if len(candidates.numbers) < min(search.n_candidates, len(contenders)):
+        candidates = _best(search.n_candidates, scored_rows(contenders))
     shown, _ = search.backdrop_sampler.draw(batch.first_row, groups, batch.weights)
     return Found(
         totals=totals,

@@ -73,7 +73,8 @@ def _advice(result: ResultJson, focus: Estimate) -> Iterator[str]:
     unknown = focus["unknown"]
     codes = {warning["code"] for warning in focus["warnings"]}
     subject = phrases.group_name(focus["group"]) or "the target"
-    label = f"have {min(focus['rows'], SampleOptions.rows)} rows of {subject} labelled (with the commands osls sample and osls audit)"
+    rows = min(focus["rows"], SampleOptions.rows)
+    label = f"have {rows} rows of {subject} labelled (with the commands osls sample and osls audit)"
     if audit := focus.get("audit"):
         new = [part["label"] for part in audit["new_classes"]]
         yield (

@@ -2,14 +2,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from osls_dask.backends.rows import HASH_RANGE, draw, sort_by_key, standardise_lists
+from osls_dask.backends.rows import draw, gather, order_by_key, standardise_lists
 
 KEYS = np.arange(200_000, dtype=np.uint32) % 2
-THRESHOLDS = (np.array([0.01, 0.4]) * HASH_RANGE).astype(np.uint64)
+RATES = np.array([0.01, 0.4])
+UNWEIGHTED = np.zeros(0)
 
 
 def test_each_key_is_drawn_at_its_rate_into_even_halves():
-    outcome = draw(np.uint64(3), 0, KEYS, THRESHOLDS)
+    outcome = draw(np.uint64(3), 0, KEYS, RATES, UNWEIGHTED)
     for key, rate in enumerate([0.01, 0.4]):
         expected = 100_000 * rate / 2
         assert (np.abs(np.bincount(outcome[key::2])[1:] - expected) < 4 * expected**0.5).all()
@@ -17,15 +18,18 @@ def test_each_key_is_drawn_at_its_rate_into_even_halves():
 
 @given(st.integers(1, 4999))
 def test_the_draw_does_not_depend_on_where_batches_start(cut):
-    parts = [draw(np.uint64(3), start, KEYS[start:stop], THRESHOLDS // 50) for start, stop in ((0, cut), (cut, 5000))]
-    np.testing.assert_array_equal(np.concatenate(parts), draw(np.uint64(3), 0, KEYS[:5000], THRESHOLDS // 50))
+    parts = [
+        draw(np.uint64(3), start, KEYS[start:stop], RATES / 50, UNWEIGHTED) for start, stop in ((0, cut), (cut, 5000))
+    ]
+    np.testing.assert_array_equal(np.concatenate(parts), draw(np.uint64(3), 0, KEYS[:5000], RATES / 50, UNWEIGHTED))
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=50))
 def test_sorting_is_stable_and_leaves_out_unwanted_rows(keys):
     keys, rows = np.array(keys, np.uint32), np.arange(2 * len(keys), dtype=np.float32).reshape(2, -1)
     out = np.empty_like(rows)
-    bounds = sort_by_key(rows, keys, 3, out)
+    order, bounds = order_by_key(keys, 3)
+    gather(rows, order, out)
     for key in range(3):
         np.testing.assert_array_equal(out[:, bounds[key] : bounds[key + 1]], rows[:, keys == key])
 

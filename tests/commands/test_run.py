@@ -1,17 +1,17 @@
 import pandas as pd
 import pytest
-from sklearn.neural_network import MLPClassifier
 
 import osls_dask as osls
 from osls_dask.commands.run import run
 from osls_dask.execution.runner import Runner
+from osls_dask.maths.features import classifiers
 from osls_dask.options import EstimateOptions, FitOptions
 
 
 @pytest.mark.parametrize(("closed_set", "summarized"), [(False, False), (True, False), (False, True)])
 def test_a_network_is_trained_only_if_it_is_needed(lake, model, monkeypatch, closed_set, summarized):
-    trained, real_fit = [], MLPClassifier.fit
-    monkeypatch.setattr(MLPClassifier, "fit", lambda *given: trained.append(1) or real_fit(*given))
+    trained, real_fit = [], classifiers.train_on_sample
+    monkeypatch.setattr(classifiers, "train_on_sample", lambda *given: trained.append(1) or real_fit(*given))
     target = osls.summarize(model, lake / "target") if summarized else lake / "target"
     options = FitOptions(n_features=128), EstimateOptions(closed_set=closed_set)
     result = run(Runner.on(None), lake / "source", target, "label", *options, warn=print)

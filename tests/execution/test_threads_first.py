@@ -32,12 +32,12 @@ def test_rows_groups_and_text_each_call_for_a_cluster(model, lake, tmp_path, mon
             return True
         return False
 
-    monkeypatch.setattr(threads_first, "CPU_COUNT", 1)
+    monkeypatch.setattr(threads_first, "CPU_COUNT", 64)
     rows = pd.read_parquet(lake / "target")
     assert not needs_cluster(lake / "target")
     assert needs_cluster(rows.assign(group=np.arange(len(rows)) % 2000), by="group")
 
-    monkeypatch.setattr(threads_first, "CLUSTER_SECONDS", 0.015)
+    monkeypatch.setattr(threads_first, "CLUSTER_SECONDS", 0.005)
     few = {"covariance_rows": 1000}
     many = pd.concat([rows] * 4)
     many.to_parquet(tmp_path / "rows.parquet")

@@ -15,6 +15,18 @@ from tests import emulation, oracle
 from tests.emulation import emulated_gpu
 
 
+@pytest.fixture(autouse=True)
+def every_job_is_worth_a_gpu(request, monkeypatch):
+    if "small_job" not in request.node.name:
+        monkeypatch.setattr("osls_dask.passes.summarize.sweeps.GPU_SECONDS", 0)
+
+
+def test_a_small_job_does_not_open_the_card(lake, model):
+    with emulated_gpu(broken=True):  # whose check would fail, with a warning
+        result = osls.estimate(model, lake / "target")
+    assert (oracle.codes(result), devices_of(result)["gpu"]) == ([], 0)
+
+
 def devices_of(result):
     return oracle.entry(result)["diagnostics"]["rows_by_device"]
 

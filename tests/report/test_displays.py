@@ -10,6 +10,7 @@ from matplotlib import pyplot
 from matplotlib.colors import to_hex
 
 import osls_dask as osls
+from osls_dask.report import phrases
 from osls_dask.report.colours import UNKNOWN_COLOUR
 from osls_dask.report.files import as_html
 from tests import oracle
@@ -52,7 +53,7 @@ def result(request, odd_model, target):
 
 def test_notebook_displays_keep_text_as_text(odd_model, target, result):
     summary = osls.summarize(odd_model, target, by="<i>")
-    unknown = f"{oracle.entry(result)['unknown']['share']:.2%}"
+    unknown = phrases.share(oracle.entry(result)["unknown"])
     expected = [(odd_model, LABELS.values()), (result, [*LABELS.values(), unknown]), (summary, [f"<i>={GROUP}"])]
     for shown, texts in expected:
         page = Page(shown._repr_html_())

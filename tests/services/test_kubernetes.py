@@ -108,8 +108,9 @@ def test_each_program_takes_its_arguments(manifest, device):
     ports = [int(listening["port"]), int(listening["dashboard_address"].lstrip(":"))]
     assert ports == [port["containerPort"] for port in scheduler["ports"]] == [8786, 8787]
     resources = worker["resources"]
-    assert parse_bytes(working["memory_limit"]) == parse_bytes(resources["limits"]["memory"])
-    assert working["nthreads"] == int(resources["requests"]["cpu"])
+    processes = int(working["n_workers"] or 1)
+    assert processes * parse_bytes(working["memory_limit"]) == parse_bytes(resources["limits"]["memory"])
+    assert processes * working["nthreads"] == int(resources["requests"]["cpu"])
     assert resources["limits"].get("nvidia.com/gpu") == {"cpu": None, "gpu": "1"}[device]
 
 

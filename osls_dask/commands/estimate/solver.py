@@ -42,7 +42,7 @@ from osls_dask.store.records import KeyRecord
 from osls_dask.store.summaries import SummaryContents
 from osls_dask.version import __version__
 
-GROUP_SECONDS = 0.12  # of one core, to solve a group with the default number of features
+GROUP_SECONDS = 0.06  # of one core, to solve a group with the default number of features
 DRIVER_GROUPS = 8  # this many summarized groups are solved on the driver sooner than a cluster starts
 TASKS_EACH = 2  # for each thread, at least
 # After a block of this size is freed, glibc keeps the memory that one solve frees for the next solve.

@@ -44,7 +44,7 @@ LEAVE_OUT_CLASS = "leave-out-class"
 LEAVE_OUT_BATCH = "leave-out-batch"
 LEAVE_OUT_BOTH = "leave-out-both"
 
-TRIAL_SECONDS = 2.0  # of one core, for a fit and its estimates
+TRIAL_SECONDS = 0.6  # of one core, for a fit and its estimates
 SPLITS = 4  # of the sample into halves
 MOST_FITS = 20  # with more batches than this, several are left out at a time
 REFITS = 4  # in a replay. Each serves a block of periods, as a monitor's model serves for a while

@@ -23,14 +23,13 @@ from osls_dask.lake.encoding.na_values import NO_NA_VALUES
 from osls_dask.lake.readers.arrays import decoded_table
 from osls_dask.lake.readers.tables import table_dataset
 from osls_dask.lake.selection.selection import Selection
-from osls_dask.maths.features.classifiers import INPUT_CLIP, ignoring_warnings
+from osls_dask.maths.features.classifiers import INPUT_CLIP, NETWORK_PENALTY
+from osls_dask.maths.networks import train_on_sample
 from osls_dask.options import EstimateOptions, FitOptions
 from osls_dask.store.models import ModelContents
 
 TRAINING_ROWS = 10_000
 HIDDEN_UNITS = 96
-EPOCHS = 30
-LEARNING_RATE = 0.005  # five times scikit-learn's, so that so few epochs are enough
 
 Classifier = Callable[[np.ndarray], np.ndarray]  # from decoded rows to their (n,) class numbers
 
@@ -49,8 +48,6 @@ HIDING = 2
 
 def train_classifier(layout: Layout, values: np.ndarray, classes: np.ndarray, seed: int) -> Classifier:
     """Train a small network on decoded rows and their (n,) class numbers."""
-    from sklearn.neural_network import MLPClassifier
-
     rng = np.random.default_rng(seed)
     kept = rng.permutation(len(values))[:TRAINING_ROWS]
     encoding = Encoding.fit(Layout(layout.columns), values[kept], classes[kept])  # scores are scaled like the rest
@@ -58,13 +55,9 @@ def train_classifier(layout: Layout, values: np.ndarray, classes: np.ndarray, se
     def standardised(rows: np.ndarray) -> np.ndarray:
         return np.clip(encoding.standardise(rows), -INPUT_CLIP, INPUT_CLIP).astype(np.float32)
 
-    network = MLPClassifier(
-        (HIDDEN_UNITS,), learning_rate_init=LEARNING_RATE, max_iter=EPOCHS, random_state=int(rng.integers(2**31))
-    )
-    with ignoring_warnings():  # it is stopped early on purpose
-        network.fit(standardised(values[kept]), classes[kept])
-
-    return lambda rows: np.asarray(network.predict(standardised(rows)))
+    present, labels = np.unique(classes[kept], return_inverse=True)
+    network = train_on_sample(standardised(values[kept]), labels, (HIDDEN_UNITS, len(present)), NETWORK_PENALTY, rng)
+    return lambda rows: present[network.probabilities(standardised(rows)).argmax(axis=1)]
 
 
 class Outcome(NamedTuple):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from osls_dask.errors import InputError, listing
 from osls_dask.lake.encoding.na_values import NaValues
-from osls_dask.lake.encoding.text import normal_text
+from osls_dask.lake.encoding.text import as_numpy, normal_text
 from osls_dask.options import MAX_CLASSES
 
 Label = str | int | bool
@@ -33,7 +33,7 @@ class Coded(NamedTuple):
 def to_codes(array: pa.Array) -> Coded:
     """Dictionary-encode any column, with Python objects for its values and None for null."""
     if pa.types.is_integer(array.type) and not array.null_count:  # the common case needs no hashing
-        numbers = array.to_numpy()
+        numbers = as_numpy(array)
         low = int(numbers.min())
         high = int(numbers.max())
         if high - low < MAX_CLASSES and high < 2**63:

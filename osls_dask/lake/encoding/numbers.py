@@ -8,7 +8,7 @@ import pyarrow as pa
 from osls_dask.errors import InputError
 from osls_dask.lake.encoding.column import Column
 from osls_dask.lake.encoding.na_values import NaValues
-from osls_dask.lake.encoding.text import is_text, not_numbers, stated_texts, value_type
+from osls_dask.lake.encoding.text import as_numpy, is_text, not_numbers, stated_texts, value_type
 
 SHOWN_CHARACTERS = 60  # of a text that is no number
 
@@ -28,13 +28,7 @@ def as_floats(array: pa.Array) -> np.ndarray:
     """Convert to (n,) float32 or float64, with NaN for null. Floats without nulls are not copied."""
     if array.type not in (pa.float32(), pa.float64()):
         array = array.cast(pa.float64(), safe=False)
-    if array.null_count or not len(array):
-        return array.to_numpy(zero_copy_only=False)
-    # Arrow's own conversion imports pandas, which would be a sixth of a small job's time.
-    size = array.type.byte_width
-    view = np.frombuffer(array.buffers()[1], f"f{size}", len(array), array.offset * size)
-    view.flags.writeable = False
-    return view
+    return as_numpy(array)
 
 
 @dataclass(frozen=True)

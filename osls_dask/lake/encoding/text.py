@@ -96,3 +96,15 @@ def _type_without_views(data_type: pa.DataType) -> pa.DataType:
     if pa.types.is_large_list(data_type):
         return pa.large_list(data_type.value_field.with_type(_type_without_views(data_type.value_type)))
     return data_type
+
+
+def as_numpy(array: pa.Array) -> np.ndarray:
+    """View an array of numbers, or copy it with NaN for its nulls."""
+    if array.null_count or not len(array):
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    # Arrow's own conversion imports pandas, which would be a sixth of a small job's time.
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    size = array.type.byte_width
+    view = np.frombuffer(array.buffers()[1], f"{kind}{size}", len(array), array.offset * size)
+    view.flags.writeable = False
+    return view

@@ -23,6 +23,7 @@ from osls_dask.lake.storage.listing import DataFile, Paths, partition_keys
 from osls_dask.lake.storage.location import Location
 
 PRE_BUFFER_BYTES = 128 << 20  # remote row groups up to this size are fetched whole
+TEXT_TYPES = (pa.string().id, pa.large_string().id)
 PLAIN_TEXT_BYTES = 4  # a row, which text takes at least before compression, unless it is stored in a dictionary
 
 
@@ -75,10 +76,15 @@ class ParquetPiece(FilePiece):
         with open_parquet(self.file) as stream:
             footer = with_footer(self.file, stream)
             schema = footer.schema_arrow
-            places, take_arrays = self._find_in(footer, features, others)
+            if self.row_groups.stop > footer.num_row_groups:
+                raise changed_error(self.file.location)
+            try:
+                places, take_arrays = self._find(schema, features, others)
+            except KeyError:
+                raise changed_error(self.file.location) from None
             names = [".".join(path) for path in places.paths]
             only_features = {path[0] for path in places.features if path not in places.others.values()}
-            texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
+            texts = {name for name, kind in zip(schema.names, schema.types, strict=True) if kind.id in TEXT_TYPES}
             texts -= self._plain_texts(footer.metadata, texts & only_features)
             parquet = self._for_streaming(stream, footer.metadata, len(names), sorted(texts.intersection(names)))
             for batch in parquet.iter_batches(batch_rows, self.row_groups, names, use_threads=False):
@@ -87,17 +93,6 @@ class ParquetPiece(FilePiece):
                     yield take_arrays(batch)
         if rows != self.rows:
             raise changed_error(self.file.location)
-
-    def _find_in(
-        self, footer: pq.ParquetFile, features: Sequence[str], others: Sequence[str]
-    ) -> tuple[Places, Callable[[pa.RecordBatch], Arrays]]:
-        """As `_find`, in a file that may have changed since it was listed."""
-        if self.row_groups.stop > footer.num_row_groups:
-            raise changed_error(self.file.location)
-        try:
-            return self._find(footer.schema_arrow, features, others)
-        except KeyError:
-            raise changed_error(self.file.location) from None
 
     def _find(
         self, schema: pa.Schema, features: Sequence[str], others: Sequence[str]

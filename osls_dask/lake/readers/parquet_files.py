@@ -44,13 +44,13 @@ def open_parquet(file: DataFile) -> Iterator[pa.NativeFile]:
 
 
 def with_footer(file: DataFile, stream: pa.NativeFile) -> pq.ParquetFile:
-    """A long footer is fetched and parsed once for all the pieces of its file that a process reads in a row."""
+    """Open a file for its footer alone. A long one is parsed once for all its pieces that a process reads in a row."""
     tail_bytes = min(file.size, TAIL_BYTES)
     tail = stream.read_at(tail_bytes, file.size - tail_bytes)
     footer_bytes = int.from_bytes(tail[-8:-4], "little")  # the file ends with this length, and a mark of four bytes
-    is_short = footer_bytes + 8 <= tail_bytes
-    metadata = pq.read_metadata(pa.BufferReader(tail)) if is_short else _long_footer(file, tail)
-    return pq.ParquetFile(stream, metadata=metadata)
+    if footer_bytes + 8 <= tail_bytes:
+        return pq.ParquetFile(pa.BufferReader(tail))
+    return pq.ParquetFile(stream, metadata=_long_footer(file, tail))
 
 
 @lru_cache(maxsize=2)

@@ -44,9 +44,12 @@ class Selection:
             selected = selected & self.where.holds(columns, len(selected), origin)
         if self.weight is None:
             return selected, None
-        weights = np.zeros(len(selected))
-        stated = columns[self.weight] if selected.all() else _only(columns[self.weight], selected)
-        weights[selected] = NumberColumn(self.weight).decode(stated, origin, na_values)
+        decode = NumberColumn(self.weight).decode
+        if selected.all():
+            weights = decode(columns[self.weight], origin, na_values).astype(float)
+        else:
+            weights = np.zeros(len(selected))
+            weights[selected] = decode(_only(columns[self.weight], selected), origin, na_values)
         self._check(weights, origin)
         return weights > 0, weights
 

@@ -61,7 +61,8 @@ class Prototypes(NamedTuple):
     def log_distances(self, rows: np.ndarray, metric: int, outside: np.ndarray | float = 0) -> np.ndarray:
         """The (n, c') log distances to each class's nearest prototype. `outside` adds to squared Euclidean ones."""
         matrix = self.metrics[metric]
-        squares = np.minimum.reduceat(squared_distances(rows @ matrix, self.points @ matrix), self.starts, axis=1)
+        squares = squared_distances(self.points @ matrix, rows @ matrix)
+        squares = np.stack([of_class.min(axis=0) for of_class in np.split(squares, self.starts[1:])]).T
         if metric == 0:
             squares += np.reshape(outside, (-1, 1))
         return np.asarray(np.log(np.sqrt(squares) + self.floors[metric]))

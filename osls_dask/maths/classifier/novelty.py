@@ -11,6 +11,7 @@ from osls_dask.maths.classifier.model import WHITE, Classified, Classifier, whit
 from osls_dask.maths.summaries.k_means import squared_distances
 
 ANCHORS = 1000  # the first rows, among which neighbours are sought
+BLOCK_ROWS = 128  # whose distances to the anchors stay in the cache
 NEIGHBOURS = (4, 26)  # the least and the most neighbours; in between, one for every 50 rows
 SMOOTHING_STEPS = 3  # further means over the neighbours, which widen a neighbourhood along the data
 CORE = 0.15  # a class's core is this fraction of its target rows, those nearest to its prototypes
@@ -70,9 +71,22 @@ def _find_neighbours(rows: np.ndarray, discriminants: np.ndarray, n_classes: int
     weight = 0.5 * min(4 * n_classes / rows.shape[1], 1) ** 0.5 / (rows.std() + 1e-6)
     places = np.hstack([rows @ discriminants, np.float32(weight) * rows])
     count = min(int(np.clip(len(rows) // 50 + 1, *NEIGHBOURS)), len(rows))
-    blocks = np.array_split(places, len(places) // ANCHORS + 1)
-    nearest = [np.argpartition(squared_distances(block, places[:ANCHORS]), count - 1)[:, :count] for block in blocks]
-    return np.vstack(nearest)
+    blocks = np.array_split(places.astype(np.float32), len(places) // BLOCK_ROWS + 1)
+    anchors = places[:ANCHORS].astype(np.float32)
+    return np.vstack([_least(squared_distances(block, anchors), count) for block in blocks])
+
+
+def _least(squares: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` least float32 values, which are overwritten.
+
+    NumPy partitions values much faster than indices. So each value's last bits are replaced by its column.
+    """
+    mask = 2 ** ANCHORS.bit_length() - 1
+    tagged = squares.view(np.int32)  # ordered as the values are, since none is negative
+    tagged &= ~mask
+    tagged |= np.arange(squares.shape[1], dtype=np.int32)
+    tagged.partition(count - 1)
+    return np.asarray(tagged[:, :count] & mask)
 
 
 def _averaging(neighbours: np.ndarray) -> sparse.csr_array:

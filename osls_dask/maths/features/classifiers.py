@@ -1,4 +1,4 @@
-"""The classifiers whose probabilities are features: a small network and a forest. scikit-learn trains them.
+"""The classifiers whose probabilities are features: a small network, and scikit-learn's forest.
 
 A row's fold follows from its values, not from its place in the data. So no row, nor any copy of it, is scored by a
 classifier that was trained on it, and the source and the target go through exactly the same function.
@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from osls_dask.maths.features.block import CLIP, LIGHT_RIDGE, Block, Role
+from osls_dask.maths.networks import train_on_sample
 
 _filter_lock = threading.Lock()
 
@@ -29,6 +30,8 @@ MOST_SLICES = 256  # per standard deviation of all rows
 HIDDEN_UNITS = 32
 NETWORK_CLASSES = 64
 NETWORK_ROWS = 12_000
+NETWORK_PENALTY = 0.3  # on the squared weights
+LINEAR_PENALTY = 0.1
 ABSENT = -30.0  # the logit of a class that a fold's training rows lack
 
 FOREST_ROWS = 24_000
@@ -145,7 +148,7 @@ def train_network(rows: np.ndarray, classes: np.ndarray, units: int, rng: np.ran
     n_classes = int(classes.max()) + 1
     router, training_sets = split_into_folds(rows, classes, NETWORK_ROWS, rng)
     # With more threads, sums would round differently from one machine to the next.
-    with ignoring_warnings(), threadpool_limits(1):  # training stops before convergence on purpose
+    with threadpool_limits(1):
         layers = [_train_layers(training_set, n_classes, units) for training_set in training_sets]
     hidden, output = zip(*layers, strict=True)
     return NetworkBlock(router, np.stack(hidden), np.stack(output))
@@ -153,9 +156,6 @@ def train_network(rows: np.ndarray, classes: np.ndarray, units: int, rng: np.ran
 
 def _train_layers(training_set: TrainingSet, n_classes: int, units: int) -> tuple[np.ndarray, np.ndarray]:
     """One fold's hidden layer and output layer."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.neural_network import MLPClassifier
-
     rows, classes, seed = training_set
     rows = np.clip(rows, -INPUT_CLIP, INPUT_CLIP)
     present = np.unique(classes)
@@ -165,15 +165,12 @@ def _train_layers(training_set: TrainingSet, n_classes: int, units: int) -> tupl
     output[present] = 0
     if len(present) < 2:
         return hidden, output
+    sizes = [units, len(present)] if units else [len(present)]
+    penalty = NETWORK_PENALTY if units else LINEAR_PENALTY
+    network = train_on_sample(rows, np.searchsorted(present, classes), sizes, penalty, np.random.default_rng(seed))
+    output[present] = network.layers[-1]
     if units:
-        network = MLPClassifier((units,), solver="lbfgs", alpha=0.3, max_iter=100, random_state=seed).fit(rows, classes)
-        hidden[:] = np.column_stack([network.coefs_[0].T, network.intercepts_[0]])
-        logits = np.column_stack([network.coefs_[1].T, network.intercepts_[1]])
-    else:
-        logistic = LogisticRegression(C=10, max_iter=200).fit(rows, classes)
-        logits = np.column_stack([logistic.coef_, logistic.intercept_])
-    # With two classes, scikit-learn gives one logit: that of the second class against the first.
-    output[present[-len(logits) :]] = logits
+        hidden[:] = network.layers[0]
     return hidden, output
 
 

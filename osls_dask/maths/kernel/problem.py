@@ -14,8 +14,8 @@ from osls_dask.maths.summaries.moments import mixed_covariance
 from osls_dask.maths.summaries.symmetric import Symmetric
 
 FEW_ROWS = 100  # a class or a target with fewer allows only a rough estimate
-# From this many sampled rows per feature, exact eigenproblems and traces cost less than the target's covariances.
-AMPLE_ROWS = 16
+# From this many rows per feature, a target's sampling error is so small that eigenproblems and traces must be exact.
+AMPLE_ROWS = 500
 FEW_FEATURES = 256  # with no more features, the exact computations are about as fast as the approximations
 
 
@@ -73,7 +73,7 @@ class Problem:
     @property
     def uses_subspace(self) -> bool:
         """Whether the target is small enough to use Krylov subspaces and random trace probes (spectrum.py)."""
-        return self.width > FEW_FEATURES and self.target.sampled < AMPLE_ROWS * self.width
+        return self.width > FEW_FEATURES and self.target.count < AMPLE_ROWS * self.width
 
     @cached_property
     def folds(self) -> list[Fold]:

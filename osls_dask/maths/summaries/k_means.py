@@ -9,27 +9,32 @@ FLAT_CENTRES = 512  # more than this are found within coarse clusters, so that t
 COARSE_CENTRES = 8
 TAIL = 0.005  # the fraction of the rows, furthest from their centres, that is clustered again
 TAIL_CENTRES = 16
-BLOCK_VALUES = 1 << 19  # distances that are held at one time
+BLOCK_VALUES = 1 << 17  # distances that are held at one time, in the cache
 
 
 def squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The (n, k) squared distances from (n, d) points to (k, d) centres."""
-    squares = points @ (-2 * centres.T)
-    squares += (points**2).sum(axis=1)[:, None]
-    squares += (centres**2).sum(axis=1)
-    return np.maximum(squares, 0, out=squares)
+    squares = _padded(points, 1, _square_norms(points)) @ _padded(-2 * centres, _square_norms(centres), 1).T
+    return np.asarray(np.maximum(squares, 0, out=squares))
 
 
 def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Find the index of the nearest of (k, d) centres for each of (n, d) points."""
-    halved_norms = (centres**2).sum(axis=1) / 2
+    with_norms = _padded(centres, -_square_norms(centres) / 2).T
     step = max(BLOCK_VALUES // len(centres), 1)
     nearest = np.empty(len(points), int)
     for start in range(0, len(points), step):
-        closeness = points[start : start + step] @ centres.T
-        closeness -= halved_norms
-        nearest[start : start + step] = closeness.argmax(axis=1)
+        (_padded(points[start : start + step], 1) @ with_norms).argmax(axis=1, out=nearest[start : start + step])
     return nearest
+
+
+def _square_norms(points: np.ndarray) -> np.ndarray:
+    return np.asarray(np.einsum("ij,ij->i", points, points))
+
+
+def _padded(points: np.ndarray, *columns: np.ndarray | float) -> np.ndarray:
+    """Append columns, so that one matrix product also adds the norms. A pass over its result would cost as much."""
+    return np.column_stack([points, *(np.full(len(points), column, points.dtype) for column in columns)])
 
 
 def cluster_means(points: np.ndarray, members: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -87,8 +92,9 @@ def _split_tail(
     n_tail = int(TAIL * len(rows))
     if n_tail < least_rows:
         return centres
-    gaps = ((rows - centres[members]) ** 2).sum(axis=1)
-    tail = np.argsort(gaps, kind="stable")[-n_tail:]
+    gaps = _square_norms(rows - centres.take(members, axis=0))
+    furthest = np.flatnonzero(gaps >= np.partition(gaps, -n_tail)[-n_tail])
+    tail = furthest[np.argsort(gaps[furthest], kind="stable")[-n_tail:]]
     own_centres = k_means(rows[tail], min(TAIL_CENTRES, n_tail // least_rows), rng)
     all_centres = np.vstack([centres, own_centres])
     members[tail] = nearest_centres(rows[tail], all_centres)

@@ -9,9 +9,9 @@ import numpy as np
 
 from osls_dask.backends.base import PADDING, Factors
 from osls_dask.backends.devices import gpu_failures, open_backend
-from osls_dask.backends.rows import sort_by_key
+from osls_dask.backends.rows import gather, order_by_key
 from osls_dask.execution.executor import Chunk
-from osls_dask.lake.batch import Batch, Key
+from osls_dask.lake.batch import Batch, Key, add_up_by
 from osls_dask.lake.dataset import RowPlaces
 from osls_dask.lake.encoding.encoding import Encoder, Encoding
 from osls_dask.lake.encoding.missing import Missing
@@ -84,6 +84,7 @@ class Shard:
     mean_weights: np.ndarray | None  # of the sweep's keys
     pools: bool  # whether its keys are to share their covariances
     kept_rows: int
+    may_round: bool  # whether covariances may come from rounded features. Those taken in place never do
 
 
 def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]) -> KeySums:
@@ -102,7 +103,8 @@ def take_moments(shard: Shard, feature_map: FeatureMap, parts: Sequence[KeySums]
         for slot in (2 * key, 2 * key + 1):
             if takes_moments and slot in shard.slots:
                 half = distinct.take(np.flatnonzero(draws.halves == slot % 2))
-                merged.moments[slot] = half.moments(backend, feature_map, bool(weigher) and not shard.pools)
+                with_noise = bool(weigher) and not shard.pools
+                merged.moments[slot] = half.moments(backend, feature_map, with_noise, shard.may_round)
         if shard.pools and number % at_once == 0:
             merged.pool_moments()
         if key not in places:  # this shard has only the key's sample B
@@ -206,7 +208,7 @@ class _Embedder:
 
     @cached_property
     def _sorted_rows(self) -> np.ndarray:
-        """A second buffer, which a batch of one key does not need."""
+        """A second buffer, which a batch in the order of its keys does not need."""
         return self._backend.buffer((self._rows.shape[0], self._rows.shape[1]))
 
     def _drop(self, missing: Missing, keys: np.ndarray, factors: Factors) -> None:
@@ -223,19 +225,18 @@ class _Embedder:
         keys[indices] = self._n_keys
 
     def _count_by_key(self, keys: np.ndarray) -> np.ndarray:
-        return np.bincount(keys, minlength=self._n_keys + 1)[: self._n_keys]
+        return add_up_by(keys, None, self._n_keys)
 
     def _start_sums(self, keys: np.ndarray, factors: Factors) -> None:
         """Sort the rows by key, so that key k has those from bounds[k] to bounds[k + 1], and start summing features."""
         if self._weigher and factors is not None:
             self._weigher.add_used(factors, keys)
-        if keys.min() == keys.max():
-            rows = self._rows
-            bounds = np.where(np.arange(self._n_keys + 1) > keys[0], len(keys), 0)
-        else:
+        order, bounds = order_by_key(keys, self._n_keys)
+        rows = self._rows
+        if (keys[1:] < keys[:-1]).any():
             rows = self._sorted_rows
-            bounds = sort_by_key(self._rows, keys, self._n_keys, rows)
-            factors = None if factors is None else _sorted_by_key(factors, keys, self._n_keys)
+            gather(self._rows, order[: bounds[-1]], rows)
+            factors = None if factors is None else factors.take(order)
         counts = np.diff(bounds)
         self._found.used += counts
         present = np.flatnonzero(counts)
@@ -320,9 +321,3 @@ class _Embedder:
         feature_map = self._sweep.feature_map
         sampled = SampledRows.from_lines(lines, feature_map.n_inputs)
         self._found.add_moments([(slot, sampled.moments(self._backend, feature_map, not self._sweep.pools))])
-
-
-def _sorted_by_key(factors: np.ndarray, keys: np.ndarray, n_keys: int) -> np.ndarray:
-    ordered = np.zeros_like(factors)
-    sort_by_key(factors[None], keys, n_keys, ordered[None])
-    return ordered

@@ -21,7 +21,7 @@ from osls_dask.passes.summarize.sampled import WEIGHT_LINES
 FEATURE_SECONDS = {"fourier": 1e-10, "linear": 1e-9, "scores": 1e-9, "constant": 0, "network": 1e-8, "forest": 1e-6}
 LANDMARK_SECONDS = 1e-8
 INPUT_SECONDS = 5e-9  # to standardise and project one input
-PRODUCT_SECONDS = 5e-11  # of two features of a sampled row, for the covariances
+PRODUCT_SECONDS = 1e-11  # of two features of a sampled row, for the covariances
 
 PIECE_BYTES = 256 << 20  # the most sampled rows that a single piece, which cannot be split, may send
 SUMS_BYTES = 32 << 20  # the limit on the sums of a sweep's keys, since one task may meet them all

@@ -103,6 +103,7 @@ class Routing:
             sweep.mean_weights,
             sweep.pools,
             sweep.kept_rows,
+            may_round=bool(np.isfinite(sweep.sampler.rates).all()),  # covariance_rows='all' is exact
         )
 
 

@@ -63,7 +63,7 @@ class SampledRows(NamedTuple):
         weights = SampledWeights(*(np.bincount(draws.numbers, line) for line in lines))
         return type(self)(self.rows.take(draws.firsts, axis=1), weights)
 
-    def moments(self, backend: Backend, feature_map: FeatureMap, with_noise: bool) -> Moments:
+    def moments(self, backend: Backend, feature_map: FeatureMap, with_noise: bool, may_round: bool = False) -> Moments:
         """Take the rows' moments. `with_noise` also takes the moments under the squared weights."""
         rows, weights = self
         if not rows.size:
@@ -71,9 +71,12 @@ class SampledRows(NamedTuple):
         stood_for = weights.in_moments if weights else None
         with one_blas_thread():
             histogram = feature_map.prototypes.histogram(rows.T, stood_for) if feature_map.prototypes else None
-        noise = _moments(backend, rows, weights.own * weights.in_moments) if weights and with_noise else None
+        noise = _moments(backend, rows, weights.own * weights.in_moments, may_round) if weights and with_noise else None
         return replace(
-            _moments(backend, rows, stood_for), profile=profile_of(rows, stood_for), histogram=histogram, noise=noise
+            _moments(backend, rows, stood_for, may_round),
+            profile=profile_of(rows, stood_for),
+            histogram=histogram,
+            noise=noise,
         )
 
     def sketch(self) -> Sketch | None:
@@ -87,6 +90,6 @@ class SampledRows(NamedTuple):
         return Sample(np.ascontiguousarray(self.rows.T), stood_for / stood_for.sum())
 
 
-def _moments(backend: Backend, rows: np.ndarray, weights: np.ndarray | None) -> Moments:
-    moments = backend.moments(rows, weights)
+def _moments(backend: Backend, rows: np.ndarray, weights: np.ndarray | None, may_round: bool) -> Moments:
+    moments = backend.moments(rows, weights, may_round)
     return moments if weights is None else replace(moments, count=effective_rows(weights), mass=float(moments.count))

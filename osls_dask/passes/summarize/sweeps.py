@@ -32,6 +32,7 @@ from osls_dask.store.records import pool_records
 
 LIGHT_BYTES = 32 << 20  # of sampled rows per thread, which are always held rather than make another sweep
 WORK_A_READING = 10  # a sweep's work should cost at least this many times as much as reading all the rows
+GPU_SECONDS = 2.0  # of one core. Less work is done before a card is opened and its kernels are compiled
 KEY_SECONDS = 0.01  # the least time that a key's sketch and solve take
 
 
@@ -124,10 +125,12 @@ def declare_sweep(
     holders = np.flatnonzero(row_counts.counts[:, keys].sum(axis=1))
     counts = row_counts.counts[:, keys][holders]
     pieces = [data.pieces[index] for index in holders.tolist()]
+    seconds = embedding_seconds(request.feature_map, counts.sum(), counts.sum(axis=0) @ plan.rates[keys].clip(max=1))
+    is_small = request.options.device == "auto" and seconds < GPU_SECONDS
     sweep = Sweep(
         encoding=request.encoding,
         feature_map=request.feature_map,
-        device=request.options.device,
+        device="cpu" if is_small else request.options.device,
         number_of_key=numbered([row_counts.keys[key] for key in keys.tolist()]),
         sampler=Sampler(request.seed, "sample", plan.rates[keys]),
         in_place=plan.in_place[keys],
@@ -155,7 +158,7 @@ def declare_sweep(
         reduce=Routing(sweep, plan, keys, counts, data.keeps_order, check, next_stage),
         saving=Saving(stage, KeySums, KeySums.resume),
         least_loads=counts @ plan.row_bytes[keys] / BUNDLE_BYTES,
-        seconds=embedding_seconds(request.feature_map, counts.sum(), counts.sum(axis=0) @ plan.rates[keys].clip(max=1)),
+        seconds=seconds,
     )
     return row_pass, pieces
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from osls_dask.backends.base import Backend
+from osls_dask.lake.batch import add_up_by
 from osls_dask.passes.summarize.key_sums import DROPPED, SQUARES, SWING, USED, KeySums
 
 # The least weight of a row, relative to its key's mean. It changes no sum, and avoids slow subnormal float32 numbers.
@@ -44,4 +45,4 @@ class Weigher:
         self._found.masses[:, SWING] += self._by_key(signed, keys) * self._units[:-1]
 
     def _by_key(self, values: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        return np.bincount(keys, values, len(self._units))[:-1]
+        return add_up_by(keys, values, len(self._units) - 1)

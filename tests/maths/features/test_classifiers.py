@@ -7,16 +7,16 @@ import pytest
 from scipy import special
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
 
 import osls_dask as osls
 from osls_dask.backends.cpu import CpuBackend
+from osls_dask.maths.features import classifiers
 from osls_dask.maths.features.classifiers import HIDDEN_UNITS, train_forest, train_network
 from osls_dask.maths.features.feature_map import FeatureMap
+from osls_dask.maths.networks import train_on_sample
 from osls_dask.options import WEIGHTINGS
 from tests import oracle
 
-TRAINERS = {"linear": LogisticRegression, "network": MLPClassifier, "forest": RandomForestClassifier}
 KNOWN = oracle.table([2500, 1500, 1000], 1)
 
 
@@ -33,11 +33,27 @@ def compiled(block, rows):
     return backend.start_sums(rows.T.astype(np.float32, order="C"), np.arange(len(rows) + 1))()
 
 
-@pytest.mark.parametrize("name", TRAINERS)
+def test_a_network_with_no_hidden_layer_is_scikit_learn_s_logistic_regression():
+    rows, classes = oracle.draw([300, 200, 100])
+    rows = (rows + 3 * np.random.default_rng(0).normal(size=rows.shape)).astype(np.float32) / 3
+    network = train_on_sample(rows, classes, [3], 5.0, np.random.default_rng(0))
+    expected = LogisticRegression(C=1 / 5.0, tol=1e-8).fit(rows, classes).predict_proba(rows)
+    np.testing.assert_allclose(network.probabilities(rows), expected, atol=3e-3)
+
+
+@pytest.mark.parametrize("name", ["linear", "network", "forest"])
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_each_row_gets_scikit_learn_s_answer_from_a_model_that_never_saw_it(monkeypatch, name, n_classes):
-    fits, real_fit = [], TRAINERS[name].fit
-    monkeypatch.setattr(TRAINERS[name], "fit", lambda model, x, y: fits.append((model, x)) or real_fit(model, x, y))
+def test_each_row_gets_the_answer_of_a_model_that_never_saw_it(monkeypatch, name, n_classes):
+    fits, real_fit = [], RandomForestClassifier.fit
+
+    def train(x, *rest):
+        fits.append((train_on_sample(x, *rest), x))
+        return fits[-1][0]
+
+    monkeypatch.setattr(
+        RandomForestClassifier, "fit", lambda model, x, y: fits.append((model, x)) or real_fit(model, x, y)
+    )
+    monkeypatch.setattr(classifiers, "train_on_sample", train)
     rows, classes = oracle.draw([150] * n_classes)
     rows, classes = np.tile(rows, (2, 1)).astype(np.float32), np.tile(classes, 2)  # copies must not leak either
     found = compiled(trained(name, rows, classes), rows)[:, :n_classes]
@@ -47,7 +63,7 @@ def test_each_row_gets_scikit_learn_s_answer_from_a_model_that_never_saw_it(monk
         if name == "forest":
             expected = np.mean([np.eye(n_classes)[t.predict(rows[unseen]).astype(int)] for t in model.estimators_], 0)
         else:
-            expected = model.predict_proba(rows[unseen])
+            expected = model.probabilities(rows[unseen])
         np.testing.assert_allclose(found[unseen], expected, atol=1e-5)
         checked += unseen.sum()
     assert checked == len(rows)
