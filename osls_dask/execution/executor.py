@@ -27,6 +27,7 @@ Part = TypeVar("Part")
 Reduce = Callable[[Runner, list[Pending], list[slice]], Sequence[Pending]]
 
 REPORT_SECONDS = 0.5
+PIECE_SECONDS = 1e-3  # of Python, for a piece however small
 VALUE_SECONDS = 1e-8  # what a pass usually spends on a value, as the default features do
 
 
@@ -123,6 +124,7 @@ class Executor:
     def run(self, row_pass: RowPass[Any], pieces: Sequence[Piece]) -> list[Any]:
         """Run the pass, and return the results of the tasks that its `reduce` starts."""
         self.runner.expect(row_pass.cost(pieces))
+        self.runner.expect(len(pieces) * PIECE_SECONDS, in_python=True)
         with self.runner.watch(row_pass.title, int(piece_rows(pieces).sum())) as meter:
             return self.runner.run(partial(self.submit, row_pass, pieces, meter))
 

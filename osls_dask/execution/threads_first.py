@@ -17,7 +17,7 @@ from osls_dask.execution.runner import Graph, Runner
 if TYPE_CHECKING:
     from distributed import Client
 
-CLUSTER_SECONDS = 3.0  # to start and close a local cluster, and for its workers to import what the tasks need
+CLUSTER_SECONDS = 4.0  # to start and close a local cluster, and for its workers to import what the tasks need
 MOST_THREADS = 4  # that are assumed to run in parallel. More would wait for the GIL
 THREAD_SPEED = 0.8  # of a thread beside others, where a process has 1
 
