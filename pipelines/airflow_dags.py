@@ -5,6 +5,7 @@
 
 Trigger `osls_fit` once, and again when the labels change; it writes model.osls there. Each night, `osls_daily` writes
 shares/day=2026-01-31/shares.parquet for the day that has just ended, and alerts if over 5% of that day is unknown.
+The Variable `osls_alert` sets another level.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -48,7 +49,7 @@ with DAG(
         model=LAKE + "/model.osls",
         target=LAKE + "/target/day={{ last_complete_day(dag_run) }}",
         result=LAKE + "/shares/day={{ last_complete_day(dag_run) }}/shares.parquet",
-        alert_unknown=0.05,
+        alert_unknown="{{ var.value.get('osls_alert', 0.05) }}",
         on_alert="warn",  # so that the asset's readers get the shares on such a day too
         outlets=[Asset("osls_shares")],
     )

@@ -77,4 +77,4 @@ class CpuBackend:
             for run, features in self.features(rows, RUN):
                 total += features @ factors[run]
                 add_rounded(features, np.sqrt(factors[run]), whole, rounded_total, products)
-        return replace(Moments.from_sums(factors.sum(), rounded_total, products), mean=total / factors.sum())
+        return replace(Moments.from_sums(factors.sum(), rounded_total, products.T), mean=total / factors.sum())

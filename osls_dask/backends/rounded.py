@@ -29,7 +29,7 @@ def add_rounded(
 ) -> None:
     """Round (D, n) features times the (n,) square roots of their weights, into the buffer `whole`.
 
-    Add the weighted sums of the rounded features to `total`, and of their products to the upper triangle of `products`.
+    Add the weighted sums of the rounded features to `total`, and of their products to the lower triangle of `products`.
     """
     width, count = features.shape
     steps = np.empty(width)
@@ -40,9 +40,9 @@ def add_rounded(
         for i in range(0, min(j + 4, width), 2):
             upper, lower = _tile(whole, i * STRIDE, j * STRIDE, count)
             for k in range(min(4, width - j)):
-                products[i, j + k] += steps[i] * steps[j + k] * upper[k]
+                products[j + k, i] += steps[i] * steps[j + k] * upper[k]
                 if i + 1 < width:
-                    products[i + 1, j + k] += steps[i + 1] * steps[j + k] * lower[k]
+                    products[j + k, i + 1] += steps[i + 1] * steps[j + k] * lower[k]
 
 
 @reordered

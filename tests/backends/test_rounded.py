@@ -31,7 +31,7 @@ def test_the_largest_products_do_not_overflow_and_zeros_stay_zero():
     features = np.repeat([[3.0], [-3.0], [0.0]], RUN, axis=1)
     total, products = np.zeros(3), np.zeros((3, 3))
     add_rounded(features, np.ones(RUN), rounding_buffer(3), total, products)
-    np.testing.assert_allclose(np.triu(products), np.triu(features @ features.T))
+    np.testing.assert_allclose(np.tril(products), np.tril(features @ features.T))
     np.testing.assert_allclose(total, features.sum(axis=1))
 
 

@@ -60,7 +60,7 @@ def test_the_shipped_daily_dag_alerts_on_a_backfilled_day(airflow, fitted):
     assert pd.read_parquet(path)["share"].tolist() == pytest.approx(shares)
     assert list(path.parent.iterdir()) == [path]
     assert backfill.events() == {"osls_shares": digest}
-    assert "which is above 5%" in digest["alert"]
+    assert "which is surely above 5%" in digest["alert"]
     assert digest["alert"] in backfill.log("alert")
 
 
@@ -100,7 +100,7 @@ def test_bad_input_is_not_retried_and_claims_no_file(airflow, mishaps):
 
 def test_an_alert_that_fails_its_task_is_not_retried(airflow, mishaps):
     assert mishaps.tasks()["alerted"] == ("failed", 1)
-    assert "which is above 10%" in mishaps.xcom("alerted")["alert"]
+    assert "which is surely above 10%" in mishaps.xcom("alerted")["alert"]
     assert json.loads((airflow.lake / "alerted.json").read_text())["estimates"][0]["rows"] == 20_000
 
 

@@ -20,6 +20,7 @@ from osls_dask.lake.encoding.missing import uneven_losses
 from osls_dask.lake.outputs import check_not_input
 from osls_dask.maths.summaries.key_summary import is_worth_pooling
 from osls_dask.model import Model
+from osls_dask.notices import UNEVEN_MISSING
 from osls_dask.options import FitOptions
 from osls_dask.passes.row_counts import RowCounts, count_labels
 from osls_dask.passes.summarize.memory import check_memory, sketches_size
@@ -53,7 +54,10 @@ def fit_source(runner: Runner, source: Source, options: FitOptions, open_set_onl
     row_counts = count_labels(executor, source.data, source.label)
     if may_keep_missing(source, options):
         with suppress(RowsLost):
-            return _fit_classes(executor, source, row_counts, options, open_set_only)
+            model = _fit_classes(executor, source, row_counts, options, open_set_only)
+            # A class that loses more rows than the others would be understated in every target.
+            if not any(warning.code == UNEVEN_MISSING for warning in model.warnings):
+                return model
         source = source.keeping_missing()
     return _fit_classes(executor, source, row_counts, options, open_set_only)
 

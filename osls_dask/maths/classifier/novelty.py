@@ -11,7 +11,7 @@ from osls_dask.maths.classifier.model import WHITE, Classified, Classifier, whit
 from osls_dask.maths.summaries.k_means import squared_distances
 
 ANCHORS = 1000  # the first rows, among which neighbours are sought
-BLOCK_ROWS = 128  # whose distances to the anchors stay in the cache
+BLOCK_ROWS = 200  # whose distances to the anchors stay in the cache
 NEIGHBOURS = (4, 26)  # the least and the most neighbours; in between, one for every 50 rows
 SMOOTHING_STEPS = 3  # further means over the neighbours, which widen a neighbourhood along the data
 CORE = 0.15  # a class's core is this fraction of its target rows, those nearest to its prototypes

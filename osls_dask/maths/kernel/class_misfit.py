@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 
 from osls_dask.maths.kernel.problem import Problem
-from osls_dask.maths.kernel.robust import floored_target_moment
 from osls_dask.maths.kernel.spectrum import probes
 from osls_dask.maths.published import solve_shares
 from osls_dask.maths.summaries.folds import noise_samples
@@ -37,15 +36,10 @@ class ClassMisfit(NamedTuple):
     chance: np.ndarray  # the mean square expected from sampling noise alone
 
 
-def misfit_metric(problem: Problem) -> Symmetric:
-    """S_Q plus a ridge of one mean eigenvalue, so that w ignores poorly sampled directions."""
-    return floored_target_moment(problem) + problem.ridge_of_one_eigenvalue
-
-
 def measure_class_misfit(problem: Problem, shares: np.ndarray) -> ClassMisfit:
     """Measure each class's misfit at the (c,) known shares."""
     source = problem.source
-    moment = misfit_metric(problem).factor()
+    moment = problem.misfit_factor
     w = moment.solve(problem.target.mean - source.means @ shares)
     weights = np.append(shares**2 / source.class_rows, 1 / problem.target.count) / 2
     a, b = (fold.checking_covariance(weights) for fold in problem.folds)
@@ -84,8 +78,8 @@ def fit_shifted(problem: Problem) -> Shifted | None:
         return None
     # (D, d), in radians per within-class standard deviation
     rates = np.tile(block.frequencies * source.class_std[: block.bases.shape[2]], (2, 1))
-    gram, metric = Symmetric.from_matrix(rates @ rates.T), misfit_metric(problem)
-    factor = metric.factor()
+    gram, metric = Symmetric.from_matrix(rates @ rates.T), problem.misfit_metric
+    factor = problem.misfit_factor
     shifts = np.zeros((rates.shape[1], source.n_classes))
     shares, _ = _fit(factor.whiten(np.column_stack([source.means, problem.target.mean])))
     for _ in range(STEPS):

@@ -11,8 +11,9 @@ from osls_dask.maths.kernel.source import PreparedSource
 from osls_dask.maths.summaries.folds import KeyFold, SourceFold, split
 from osls_dask.maths.summaries.key_summary import KeySummary
 from osls_dask.maths.summaries.moments import mixed_covariance
-from osls_dask.maths.summaries.symmetric import Symmetric
+from osls_dask.maths.summaries.symmetric import Cholesky, Symmetric
 
+FLOOR = 0.1  # the weight of S_even that is added, so that a class that seems absent still has a covariance
 FEW_ROWS = 100  # a class or a target with fewer allows only a rough estimate
 # From this many rows per feature, a target's sampling error is so small that eigenproblems and traces must be exact.
 AMPLE_ROWS = 500
@@ -80,8 +81,20 @@ class Problem:
         return [Fold(*pair) for pair in zip(self.source.folds, split(self.target, 1), strict=True)]
 
     @property
-    def ridge_of_one_eigenvalue(self) -> Symmetric:
-        return self.ridge + Symmetric.diagonal_of(self.source.ridge_units - self.source.ridges)
+    def floored_target_moment(self) -> Symmetric:
+        """S_Q + FLOOR S_even, over both folds."""
+        terms = [(1 / 2, fold.target_second_moment) for fold in self.folds]
+        return Symmetric.sum_of(*terms, *((FLOOR / 2, fold.source.even_second_moment) for fold in self.folds))
+
+    @cached_property
+    def misfit_metric(self) -> Symmetric:
+        """S_Q plus a ridge of one mean eigenvalue, so that a misfit ignores poorly sampled directions."""
+        larger_ridge = self.ridge.diagonal + self.source.ridge_units - self.source.ridges
+        return self.floored_target_moment + Symmetric.diagonal_of(larger_ridge)
+
+    @cached_property
+    def misfit_factor(self) -> Cholesky:
+        return self.misfit_metric.factor()
 
     @cached_property
     def ridge(self) -> Symmetric:

@@ -14,13 +14,12 @@ import numpy as np
 from osls_dask.maths.estimate import Estimate
 from osls_dask.maths.features.block import Role
 from osls_dask.maths.kernel.equations import Equations, Noise, Projection
-from osls_dask.maths.kernel.problem import Fold, Problem
+from osls_dask.maths.kernel.problem import FLOOR, Fold, Problem
 from osls_dask.maths.kernel.spectrum import Growth, Spectrum, probes
 from osls_dask.maths.published import matrix_power
 from osls_dask.maths.summaries.moments import mixed_covariance, mixed_second_moment
 from osls_dask.maths.summaries.symmetric import Symmetric
 
-FLOOR = 0.1  # the weight of S_even that is added, so that a class that seems absent still has a covariance
 # In units of the excess that chance alone gives. A lower threshold removes more bias and adds more noise.
 THRESHOLDS = (6.0, 3.5, 2.0, 1.0, 0.5, 0.25)
 TYPICAL_THRESHOLD = 2  # an index into THRESHOLDS. Its noise is the temperature of the softmax over thresholds
@@ -39,13 +38,6 @@ PROBES = 16  # random vectors for the trace estimate in `_free_directions`
 
 LEAK = 0.25  # the part of its bound that the bias from undetected excess typically reaches, in simulations
 OVERCOUNT = 0.1  # bias hides unknown rows far more than it invents them: at most this part of the share is invented
-
-
-def floored_target_moment(problem: Problem) -> Symmetric:
-    """S_Q + FLOOR S_even, over both folds."""
-    terms = [(fold.target_second_moment.packed, 1 / 2) for fold in problem.folds]
-    floors = [(fold.source.even_second_moment.packed, FLOOR / 2) for fold in problem.folds]
-    return Symmetric.mix(problem.width, terms + floors)
 
 
 class Pencil(NamedTuple):

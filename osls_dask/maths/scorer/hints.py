@@ -8,7 +8,6 @@ from scipy import special
 
 from osls_dask.maths.features.prototypes import PrototypeBlock
 from osls_dask.maths.kernel.problem import Problem
-from osls_dask.maths.kernel.robust import floored_target_moment
 
 # The classifier's responsibilities are more accurate than shifted synthetic rows, but too confident to follow alone.
 CLASSIFIER_WEIGHT = 0.3
@@ -57,7 +56,7 @@ def by_features(
 
     The probability p_k = α_k dP_k/dQ has E_Q[p_k φ] = α_k V_k, so its least-squares fit on φ needs no labels.
     """
-    weights = (floored_target_moment(problem) + problem.ridge).factor().solve(problem.source.means * shares).T
+    weights = (problem.floored_target_moment + problem.ridge).factor().solve(problem.source.means * shares).T
     width = problem.source.row_features.width  # a closed set may add a constant feature after these
     fitted = project(weights[:, :width]).T + weights[:, width:].sum(axis=1)
     agreement = float(np.trace(weights @ problem.source.means * shares))

@@ -47,9 +47,10 @@ def find_draws(rows: np.ndarray, seed: int) -> Draws:
     projections = np.zeros(rows.shape[1])
     for line, step in zip(rows, rng.normal(size=len(rows)) / len(rows) ** 0.5, strict=True):
         projections += step * line  # BLAS would round equal rows differently
-    order = np.argsort(projections, kind="stable")
-    ordered = projections[order]
-    _, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    ordered = np.sort(projections)
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
+    counts = np.diff(starts, append=len(ordered))
+    order = np.argsort(projections, kind="stable" if counts.max() > 1 else None)  # a stable sort is far slower
     sizes = counts if counts.max() == 1 else _rows_to_a_draw(rows[:, order[starts]], counts)
     is_first = _places_in_runs(ordered) % np.repeat(sizes, counts) == 0
     numbers = np.empty_like(order)

@@ -64,9 +64,12 @@ def test_measurements_draw_none():
     assert len(fit_quietly(SOURCE.assign(**counts, **named).sort_values("a")).columns) == 7
 
 
-def test_a_class_that_loses_many_more_rows_draws_a_warning():
+def test_a_class_that_would_lose_many_more_rows_keeps_them_or_draws_a_warning():
     even, uneven = (SOURCE.assign(b=SOURCE.b.mask(lost)) for lost in (ROWS % 10 == 0, (ROWS % 40 == 0) & (ROWS < 2000)))
     assert [c["rows_missing"] for c in fit_quietly(even, max_missing=0.2)._describe()["columns"]] == [0, 600, 0]
     with pytest.warns(UserWarning, match=r"uneven-missing: Class 'ant' .*2\.5% of 'ant', against 0\.0%"):
-        model = osls.fit(uneven, "label", n_features=64, classifier="none")
+        model = osls.fit(uneven, "label", n_features=64, classifier="none", missing="drop")
     assert oracle.codes(osls.estimate(model, TARGET)) == ["uneven-missing"]
+    kept = osls.estimate(fit_quietly(uneven), uneven)
+    assert (oracle.codes(kept), oracle.entry(kept)["rows"]) == ([], len(uneven))
+    np.testing.assert_allclose(oracle.shares(kept), [1 / 3, 1 / 3, 1 / 3, 0], atol=0.002)

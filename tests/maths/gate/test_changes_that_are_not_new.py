@@ -9,7 +9,6 @@ import pytest
 import osls_dask as osls
 from osls_dask.maths.kernel.class_misfit import measure_class_misfit
 from osls_dask.maths.kernel.problem import Problem
-from osls_dask.maths.kernel.robust import floored_target_moment
 from osls_dask.maths.kernel.source import PreparedSource
 from tests import oracle, worlds
 
@@ -195,7 +194,7 @@ def test_a_misfit_is_the_mean_square_novelty_of_the_classes_own_rows():
     source = PreparedSource.prepare([oracle.summary(each) for each in by_class], feature_map, np.ones(3), False)
     shares = np.array([0.4, 0.3])
     problem = Problem(source, oracle.summary(target))
-    moment = (floored_target_moment(problem) + problem.ridge * (1 / problem.source.ridge_part)).factor()
+    moment = (problem.floored_target_moment + problem.ridge * (1 / problem.source.ridge_part)).factor()
     weights = moment.solve(target.mean(axis=0) - shares @ [each.mean(axis=0) for each in by_class])
     found = measure_class_misfit(problem, shares)
     expected = [((each @ weights) ** 2).mean() for each in by_class]
