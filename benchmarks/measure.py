@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-ROUTINE = re.compile(rb"Dashboard|Wrote|.*, done after [\d,.]+ s")  # the lines of a run that goes well
+ROUTINE = re.compile(rb"Dashboard|Wrote|Compiling|.*, done after [\d,.]+ s")  # the lines of a run that goes well
 
 
 class Run(NamedTuple):

@@ -31,7 +31,7 @@ DECIMALS = 12  # of a part. Those beyond are the rounding of differences, and wo
 def describe_changes(
     solution: Solution, labels: Sequence[Label], encoding: Encoding, source: PreparedSource, target: KeySummary
 ) -> dict[str, Any]:
-    """Describe them as docs/drift.md does. Only measures are named, since levels and flags have no unit."""
+    """Describe them as docs/results.md does. Only measures are named, since levels and flags have no unit."""
     changes = solution.changes
     moves = []
     if changes.shifts is not None:
@@ -178,7 +178,7 @@ def describe_level_changes(
     source_shares: np.ndarray,
     encoding: Encoding,
 ) -> dict[str, list[dict[str, Any]]]:
-    """Describe them as docs/drift.md does."""
+    """Describe them as docs/results.md does."""
     if target is None or source is None:
         return {"levels": [], "missing": []}
     unchanged = 1 - solution.diagnostics["unknown_unaligned"]

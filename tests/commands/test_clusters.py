@@ -119,7 +119,7 @@ def test_a_cluster_keeps_its_number_over_days_that_drift(model):
 
 @pytest.mark.service
 def test_labelling_a_cluster_and_merging_it_lowers_the_unknown_share(model):
-    """The loop of docs/guide.md."""
+    """The loop of docs/guide-cytometry.md."""
     target = rows(8, 8000).drop(columns="label")
     examples = osls.explain(model, target, keep=list(target)).to_frame()
     labelled = examples[examples.unknown_cluster == 1][list(target)].assign(label=4)

@@ -233,7 +233,7 @@ class UnknownSample:
         return pool[choose_examples(owners, sureness, placed.coordinates[pool], count)]
 
     def describe(self, result: Result, chosen: Placed, labels: Sequence[Label]) -> list[dict[str, Any]]:
-        """List the clusters as docs/explain.md does. The strays are last, if any row is likely to be one."""
+        """List the clusters as docs/rows.md does. The outliers are last, if any row is likely to be one."""
         entries = solved_among(result._entries)
         ends = np.array([[entry.shares[-1], entry.low[-1], entry.high[-1]] for entry in entries])
         masses, unknown = self.totals

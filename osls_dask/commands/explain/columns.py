@@ -29,7 +29,7 @@ class _Compared(NamedTuple):
 
 
 def describe_differences(known_classes: ClassCentres, rows: Rows, groups: np.ndarray) -> list[Finding]:
-    """List them as docs/explain.md does, the most telling first, for rows of (n,) groups."""
+    """List them as docs/rows.md does, the most telling first, for rows of (n,) groups."""
     encoding = known_classes.encoding
     inputs = encoding.standardise(rows.values)
     compared = _Compared(rows.values, rows.level_texts, *known_classes.nearest(inputs, groups), known_classes.profiles)

@@ -1,4 +1,4 @@
 """What the unknown share is made of: its clusters, their shares and examples, and a plane to draw them in.
 
-Start at `clustering.py`. docs/explain.md has the method.
+Start at `clustering.py`. docs/method.md has the method.
 """

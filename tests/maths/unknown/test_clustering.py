@@ -51,7 +51,7 @@ def clustered(shape, columns, sizes, strays, seed):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_three_clusters_of_any_shape(shape, columns):
     if (shape, columns) == ("bent", 100):
-        pytest.xfail("40 rows along an arc leave gaps by chance; docs/explain.md states the limit")
+        pytest.xfail("40 rows along an arc leave gaps by chance; docs/rows.md states the limit")
     truth, found, size = clustered(shape, columns, [400, 160, 40], 0, seed=columns)
     assert size == 3
     for cluster in range(3):

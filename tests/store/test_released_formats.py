@@ -1,4 +1,4 @@
-"""Files with every part of format 2. They are never written again: each stands for those that users hold."""
+"""Files with every part of formats 2 and 3. They are never written again: each stands for those that users hold."""
 
 from pathlib import Path
 
@@ -39,15 +39,25 @@ CASES = {
 }
 
 
+@pytest.mark.parametrize("number", [2, 3])
 @pytest.mark.parametrize("name", CASES)
-def test_it_estimates_merges_and_serves_as_like(name):
+def test_it_estimates_merges_and_serves_as_like(name, number):
     make, source_counts, target_counts, options = CASES[name]
     truth = np.divide(target_counts, sum(target_counts))
-    model = osls.load(DATA / f"format-2-{name}.osls")
-    summary = osls.load(DATA / f"format-2-{name}-summary.osls")
+    model = osls.load(DATA / f"format-{number}-{name}.osls")
+    summary = osls.load(DATA / f"format-{number}-{name}-summary.osls")
+    assert model._describe()["format"] == number
     more = osls.summarize(model, make(2, target_counts), by="site", **options)
     larger = osls.merge([model, osls.fit(make(3, source_counts), "label", like=model, **options)])
     both = osls.merge([summary, more])
     assert (summary.rows, both.rows) == (600, 1200)
     for source, target in ((model, summary), (model, more), (larger, both)):
         np.testing.assert_allclose(oracle.shares(osls.estimate(source, target, by=[])), truth, atol=0.03)
+
+
+def test_a_summary_of_format_3_still_has_its_row_ids_frequencies_and_counts():
+    model, summary = (osls.load(DATA / f"format-3-{name}.osls") for name in ("table", "table-summary"))
+    record = summary._contents.records[0]
+    assert (summary._contents.row_ids != [], record.counts is not None) == (True, True)
+    assert list(record.statistics) == ["frequencies"]
+    assert model._contents.held_out_unknown
