@@ -65,7 +65,8 @@ class Replicates(NamedTuple):
         upward scaling grows to the square of that ratio as the standard deviation approaches the mean, since a few
         large groups then dominate both. The result is at least the groups' own estimation variance.
         """
-        growth = _max_variance(means) / _max_variance(self.means)
+        resolution = np.sqrt(self.own_variance)  # a mean below this is estimation noise, which does not scale
+        growth = np.maximum(_max_variance(means), resolution) / np.maximum(_max_variance(self.means), resolution)
         squared_variation = np.minimum(self.between_variance / _max_variance(self.means) ** 2, 1)
         growth *= np.maximum(growth, 1) ** squared_variation
         return np.asarray(np.maximum(growth * self.between_variance, self.own_variance) + ROUNDING**2)

@@ -86,6 +86,13 @@ def test_rare_shares_that_vary_more_under_one_condition_are_not_called():
     assert np.mean(called) <= 0.07
 
 
+def test_a_population_that_one_condition_lacks_is_found():
+    absent = [[0.3, 0.4, 0.3 - noise, noise] for noise in (1e-5, 7e-5, 2e-5, 0)]
+    present = [[0.21, 0.28, 0.51 - share, share] for share in (0.3, 0.28, 0.31, 0.3)]
+    frame = osls.compare(study({"a": absent, "b": present}, margin=0.02), between="arm", baseline="a").to_frame()
+    assert 0.2 < frame.low.iloc[-1] < 0.3 < frame.high.iloc[-1] < 0.4
+
+
 def test_errors_of_the_estimates_count_though_the_groups_agree():
     def p_values(count, before, after):
         sides = [study({arm: [shares] * count}, **how) for arm, (shares, how) in enumerate([before, after])]
