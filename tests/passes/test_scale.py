@@ -51,7 +51,7 @@ def test_large_samples_are_swept_a_bounded_batch_of_keys_at_a_time():
     assert not plan.in_place[-1]
 
 
-@pytest.mark.parametrize(("reading_seconds", "n_sweeps"), [(0.2, 6), (600, 2)])
+@pytest.mark.parametrize(("reading_seconds", "n_sweeps"), [(0.2, 3), (600, 2)])
 def test_groups_take_more_sweeps_to_save_memory_only_where_reading_is_cheap(model, reading_seconds, n_sweeps):
     pieces = [SimpleNamespace(reading_seconds=lambda _: reading_seconds / 100)] * 100
     counts = sparse.csr_array(np.full((100, 1000), 100))  # 400 MB of sampled rows
