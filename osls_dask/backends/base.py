@@ -29,5 +29,5 @@ class Backend(Protocol):
     def moments(self, rows: np.ndarray, factors: Factors = None, may_round: bool = False) -> Moments:
         """The count, mean and covariance of φ over the rows. With factors, the count is their sum.
 
-        If it `may_round`, a back end may take the covariance from rounded features (rounded.py).
+        With `may_round`, the covariance of many rows comes from rounded features (rounded.py).
         """

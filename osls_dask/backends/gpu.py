@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from osls_dask.backends.base import Factors
-from osls_dask.backends.cpu import CpuBackend
+from osls_dask.backends.cpu import ROUNDED_ROWS, CpuBackend
 from osls_dask.backends.cuda import DeviceArray, DeviceWork, Gpu
 from osls_dask.backends.gpu_blocks import GpuBlock, runs_on_gpu
 from osls_dask.maths.features.feature_map import FeatureMap
@@ -85,9 +85,10 @@ class GpuBackend:
             block.add_sums(rows, segments, sums, factors)
 
     def moments(self, rows: np.ndarray, factors: Factors = None, may_round: bool = False) -> Moments:
-        if self._host:  # a covariance needs all the features in one place
-            return self._all_on_host.moments(rows, factors, may_round)
         count = rows.shape[1]
+        # A covariance needs all the features in one place. Only the CPU rounds them, and the devices must agree.
+        if self._host or (may_round and count >= ROUNDED_ROWS):
+            return self._all_on_host.moments(rows, factors, may_round)
         width = self._device_width
         if not count:
             return Moments.empty(width)
