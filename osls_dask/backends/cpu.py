@@ -40,8 +40,7 @@ class CpuBackend:
         if not count:
             return Moments.empty(self._width)
         if may_round and count >= ROUNDED_ROWS:
-            rounded = self._rounded_moments(rows, np.ones(count) if factors is None else factors)
-            return replace(rounded, count=count) if factors is None else rounded
+            return self._rounded_moments(rows, factors)
         total = np.zeros(self._width)
         products = np.empty((self._width, self._width))
         with one_blas_thread():
@@ -68,8 +67,10 @@ class CpuBackend:
                 block.write(rows, start, features[place])
             yield slice(start, start + size), features
 
-    def _rounded_moments(self, rows: np.ndarray, factors: np.ndarray) -> Moments:
+    def _rounded_moments(self, rows: np.ndarray, factors: Factors) -> Moments:
         """Only the covariance comes from rounded features. The mean is exact, since shares are computed from it."""
+        count = rows.shape[1] if factors is None else factors.sum()
+        factors = np.ones(rows.shape[1]) if factors is None else factors
         total, rounded_total = np.zeros((2, self._width))
         products = np.zeros((self._width, self._width))
         whole = rounding_buffer(self._width)
@@ -77,4 +78,4 @@ class CpuBackend:
             for run, features in self.features(rows, RUN):
                 total += features @ factors[run]
                 add_rounded(features, np.sqrt(factors[run]), whole, rounded_total, products)
-        return replace(Moments.from_sums(factors.sum(), rounded_total, products.T), mean=total / factors.sum())
+        return replace(Moments.from_sums(count, rounded_total, products.T), mean=total / count)

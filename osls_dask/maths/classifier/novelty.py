@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from osls_dask.maths.classifier.model import WHITE, Classified, Classifier, whitener
-from osls_dask.maths.summaries.k_means import squared_distances
+from osls_dask.maths.summaries.k_means import BLOCK_VALUES, squared_distances
 
 ANCHORS = 1000  # the first rows, among which neighbours are sought
-BLOCK_ROWS = 200  # whose distances to the anchors stay in the cache
 NEIGHBOURS = (4, 26)  # the least and the most neighbours; in between, one for every 50 rows
 SMOOTHING_STEPS = 3  # further means over the neighbours, which widen a neighbourhood along the data
 CORE = 0.15  # a class's core is this fraction of its target rows, those nearest to its prototypes
@@ -69,11 +68,10 @@ def _confidence(probabilities: np.ndarray) -> np.ndarray:
 def _find_neighbours(rows: np.ndarray, discriminants: np.ndarray, n_classes: int) -> np.ndarray:
     """Find each row's nearest anchors, along the discriminants and, with less weight, in all the coordinates."""
     weight = 0.5 * min(4 * n_classes / rows.shape[1], 1) ** 0.5 / (rows.std() + 1e-6)
-    places = np.hstack([rows @ discriminants, np.float32(weight) * rows])
+    places = np.hstack([rows @ discriminants, np.float32(weight) * rows], dtype=np.float32)
     count = min(int(np.clip(len(rows) // 50 + 1, *NEIGHBOURS)), len(rows))
-    blocks = np.array_split(places.astype(np.float32), len(places) // BLOCK_ROWS + 1)
-    anchors = places[:ANCHORS].astype(np.float32)
-    return np.vstack([_least(squared_distances(block, anchors), count) for block in blocks])
+    blocks = np.array_split(places, len(places) * ANCHORS // BLOCK_VALUES + 1)
+    return np.vstack([_least(squared_distances(block, places[:ANCHORS]), count) for block in blocks])
 
 
 def _least(squares: np.ndarray, count: int) -> np.ndarray:

@@ -32,7 +32,7 @@ from osls_dask.store.records import pool_records
 
 LIGHT_BYTES = 64 << 20  # of sampled rows per thread, which are always held rather than make another sweep
 WORK_A_READING = 10  # a sweep's work should cost at least this many times as much as reading all the rows
-GPU_SECONDS = 2.0  # of one core. Less work is done before a card is opened and its kernels are compiled
+GPU_SECONDS = 2.0  # of one core. Less work ends sooner than a card can be opened and its kernels compiled
 KEY_SECONDS = 0.01  # the least time that a key's sketch and solve take
 
 
